@@ -1,0 +1,1 @@
+"""Types, events, protocols and masking. No I/O."""

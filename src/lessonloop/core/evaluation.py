@@ -1,0 +1,61 @@
+"""How the loops call an evaluator or a critic."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+from lessonloop.core.errors import Halt, StoreError, describe
+from lessonloop.core.task import Task
+from lessonloop.core.threads import invoke
+from lessonloop.core.values import JsonObject
+from lessonloop.core.verdict import Verdict, as_verdict
+
+
+class Context(Protocol):
+    """What a run lends to an evaluator. Model calls made through it are masked, logged and paid for."""
+
+    @property
+    def trace(self) -> str:
+        """The attempt's tool calls and results, as text."""
+
+    async def ask(self, prompt: str, /, *, schema: JsonObject | None = None, **values: str) -> str:
+        """Fill the named prompt file with `values` and return the judge model's reply.
+
+        Reasoning blocks are removed. Raises Fault if the reply is missing, refused or cut off.
+        """
+
+    async def ask_once(self, prompt: str, /, **values: str) -> str:
+        """As `ask`, but every attempt of the run gets the first reply."""
+
+
+@runtime_checkable
+class Evaluator(Protocol):
+    """The form that the built-in evaluators take. Users pass a plain function."""
+
+    @property
+    def needs_model(self) -> bool: ...
+
+    async def evaluate(self, task: Task, output: Any, context: Context) -> Verdict: ...
+
+
+EvaluatorLike: TypeAlias = Evaluator | Callable[[Task, Any], Any]
+
+
+def needs_model(evaluator: EvaluatorLike | None) -> bool:
+    return isinstance(evaluator, Evaluator) and evaluator.needs_model
+
+
+async def evaluate(evaluator: EvaluatorLike, task: Task, output: Any, context: Context) -> Verdict:
+    """Any evaluator's verdict. What the evaluator raises is let through."""
+    if isinstance(evaluator, Evaluator):
+        return await evaluator.evaluate(task, output, context)
+    return as_verdict(await invoke(evaluator, task, output))
+
+
+async def evaluate_or_unknown(evaluator: EvaluatorLike, task: Task, output: Any, context: Context) -> Verdict:
+    """As `evaluate`, but a broken evaluator gives "unknown"."""
+    try:
+        return await evaluate(evaluator, task, output, context)
+    except (Halt, StoreError):
+        raise
+    except Exception as error:
+        return Verdict(None, feedback=describe(error))

@@ -1,0 +1,44 @@
+"""Knowledge for other tasks."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lessonloop.core.task import Scope
+
+Kind = Literal["rule", "example"]
+Status = Literal["candidate", "trial", "active", "rejected", "retired"]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An event that a lesson was drawn from."""
+
+    run: str
+    seq: int
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a lesson says, before it is stored."""
+
+    kind: Kind
+    text: str  # what a prompt gets; for an example, see `example_text`
+    scope: Scope = field(default_factory=Scope)
+    task: str = ""  # an example's task, or the kind of task that a rule applies to
+    answer: str = ""  # an example's verified answer
+    wrong: str = ""  # the answer that failed, in a wrong/right pair
+    always: bool = False  # recalled for every task in its scope
+    drawn_from: str = "owner"  # where the words came from: "owner", "reflection", "tool result", ...
+    origins: tuple[Origin, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson(Draft):
+    id: str
+    version: int
+    status: Status
+
+
+def example_text(task: str, answer: str) -> str:
+    """The wrong answer of a pair is left out, because small models copy it."""
+    return f"Task: {task}\nAnswer: {answer}"

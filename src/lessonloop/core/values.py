@@ -1,0 +1,66 @@
+"""JSON values: the only kind that is logged, decided on or replayed."""
+
+import dataclasses
+import enum
+import hashlib
+import json
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+MAX_DEPTH = 100
+_SPELLED_EXACTLY_BY_STR = {"decimal", "uuid", "pathlib", "fractions", "ipaddress"}
+
+
+def to_json(value: object, otherwise: Callable[[object], Json] = str, _depth: int = 0) -> Json:
+    """A fresh copy of `value` made of JSON types. Objects with no JSON form go to `otherwise`."""
+    if _depth > MAX_DEPTH:
+        return otherwise(_TooDeep())
+    if isinstance(value, enum.Enum):
+        return to_json(value.value, otherwise, _depth + 1)
+    if isinstance(value, str):
+        # A lone surrogate has no UTF-8 form, so no store could hold it.
+        return str(value) if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if value is None or isinstance(value, bool | int):
+        return value
+    if isinstance(value, float):
+        # As a number, NaN would be neither above nor below any limit in a rule.
+        return float(value) if math.isfinite(value) else str(value)
+    if isinstance(value, Mapping):
+        return {to_json(str(key)): to_json(item, otherwise, _depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(item, otherwise, _depth + 1) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((to_json(item, otherwise, _depth + 1) for item in value), key=canonical)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return to_json(fields, otherwise, _depth)
+    for method in ("model_dump", "isoformat", "tolist"):
+        if callable(convert := getattr(value, method, None)) and not isinstance(value, type):
+            return to_json(convert(), otherwise, _depth + 1)
+    if type(value).__module__.partition(".")[0] in _SPELLED_EXACTLY_BY_STR:
+        return str(value)
+    return to_json(otherwise(value))
+
+
+class _TooDeep:
+    def __repr__(self) -> str:
+        return f"[nested more than {MAX_DEPTH} deep]"
+
+
+canonical: Callable[[Json], str] = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+def digest(value: Json) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()
+
+
+def as_text(value: object) -> str:
+    """A string as it is, and anything else as JSON."""
+    plain = to_json(value)
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""Draws candidate lessons from finished runs."""

@@ -1,0 +1,1 @@
+"""The event log and everything derived from it, in SQLite."""

@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+FOREIGN = ("OPENAI_", "ANTHROPIC_", "AWS_", "AZURE_", "GOOGLE_", "GEMINI_", "CLAUDE", "LESSONLOOP_")
+MODEL_CACHE = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run tests that download models")
+    parser.addoption("--data", type=Path, help="the folder of public data sets")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("slow") and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip(reason="downloads a model or builds a wheel: pass --slow"))
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, monkeypatch, tmp_path, tmp_path_factory):
+    """No provider keys, a temporary home and working folder, and no downloads but in slow tests."""
+    for name in list(os.environ):
+        if name.startswith((*FOREIGN, "XDG_")) and name != "AWS_CA_BUNDLE":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    if request.node.get_closest_marker("slow"):
+        monkeypatch.setenv("HF_HOME", MODEL_CACHE)
+    else:
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setenv("LESSONLOOP_EMBEDDER", "none")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def data(request):
+    folder = request.config.getoption("--data")
+    if folder is None:
+        pytest.skip("needs the public data sets: pass --data=FOLDER")
+    return request.config.invocation_params.dir / folder
