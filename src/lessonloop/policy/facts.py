@@ -1,0 +1,82 @@
+"""What rules see, and the part of it that is handed to CEL."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lessonloop.core.task import DEFAULT
+from lessonloop.core.values import MAX_DEPTH, Json, JsonObject, to_json
+from lessonloop.policy.references import Reference
+
+
+@dataclass(frozen=True)
+class Facts:
+    """A call, and the run so far. Deciding never changes these values."""
+
+    tool: str
+    args: JsonObject = field(default_factory=dict)
+    agent: str = DEFAULT
+    tenant: str = DEFAULT
+    user: str | None = None
+    task: JsonObject = field(default_factory=dict)  # text, data, key
+    history: Sequence[JsonObject] = ()  # tool, args, result, ok, attempt
+    count: Mapping[str, int] = field(default_factory=dict)
+    last: Mapping[str, JsonObject] = field(default_factory=dict)
+
+
+class Selection:
+    """The parts of a value that some expressions read."""
+
+    def __init__(self, references: Iterable[Reference] = ()) -> None:
+        self._whole = False
+        self._members = False
+        self._fields: dict[str, Selection] = {}
+        for reference in references:
+            node = self
+            for name in reference.path:
+                node = node._fields.setdefault(name, Selection())
+            node._whole |= reference.use in ("value", "index")
+            node._members |= reference.use == "members"
+
+    def take(self, value: Json, with_nul: list[str]) -> Json:
+        """A copy of those parts that CEL can hold. Strings that had a NUL are added to `with_nul`."""
+        if self._whole:
+            return _for_cel(value, with_nul)
+        if not (self._fields or self._members):
+            return None  # only its presence is tested
+        if not isinstance(value, dict | Mapping):
+            return _for_cel(value, with_nul)
+        taken = {_for_cel(str(key), with_nul): None for key in value} if self._members else {}
+        for name, below in self._fields.items():
+            if name in value:
+                taken[name] = below.take(value[name], with_nul)
+        return taken
+
+
+def _for_cel(value: Any, with_nul: list[str], depth: int = 0) -> Json:
+    """One value that CEL cannot convert would fail every rule that reads the same variable."""
+    kind = type(value)
+    if kind is str:
+        if "\0" in value:  # CEL would drop the rest of the string
+            with_nul.append(value)
+            value = value.replace("\0", "\N{SYMBOL FOR NULL}")
+        return value if value.isascii() else to_json(value)
+    if value is None or kind is bool:
+        return value
+    if isinstance(value, int):
+        if -(2**63) <= value < 2**63:
+            return int(value)
+        return float(value) if value.bit_length() < 1024 else math.inf if value > 0 else -math.inf
+    if depth <= MAX_DEPTH:
+        if kind is dict:
+            return {
+                _for_cel(str(key), with_nul): _for_cel(item, with_nul, depth + 1)
+                for key, item in value.items()
+            }
+        if kind is list or kind is tuple:
+            return [_for_cel(item, with_nul, depth + 1) for item in value]
+    plain = to_json(value, _depth=depth)
+    if isinstance(plain, float):
+        return plain
+    return _for_cel("".join(plain) if isinstance(plain, str) else plain, with_nul, depth)

@@ -1,0 +1,80 @@
+"""Which parts of the facts a CEL expression reads.
+
+The CEL library converts every value it is given, read or not, and shows no syntax tree. So the
+source is scanned for paths such as `last.lookup.ok`. Where the scan cannot follow, as in
+`args[name]`, the path ends early and everything below it counts as read.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+VARIABLES = ("tool", "args", "agent", "tenant", "user", "task", "history", "count", "last")
+
+_TOKEN = re.compile(
+    r"""//[^\n]*
+    | [bB]?[rR][bB]?(?:"{3}.*?"{3} | '{3}.*?'{3} | "[^"\n]*" | '[^'\n]*')
+    | [bB]?(?:"{3}(?:\\.|[^\\])*?"{3} | '{3}(?:\\.|[^\\])*?'{3} | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*')
+    | `[^`]*` | \d+\.\d+\w* | \w+ | [=!]= | \S""",
+    re.VERBOSE | re.DOTALL,
+)
+_PLAIN_STRING = re.compile(r"""(["'])([^"'\\]*)\1""")
+_MACROS = ("all", "exists", "exists_one", "filter", "map")
+_BOUNDS = ("", "(", ")", "&", "|", "?", ":", ",")
+
+
+@dataclass(frozen=True)
+class Reference:
+    path: tuple[str, ...]
+    offset: int  # of the variable in the source
+    # "presence" is has(x.y), "members" is `a in x`, and "index" is x[computed].
+    use: Literal["value", "presence", "members", "index"]
+    compared_to: Literal["number", "bool"] | None = None  # the kind of literal across an == or !=
+    shadowed: bool = False  # a macro in the expression has a variable of the same name
+
+
+def references(source: str) -> Iterator[Reference]:
+    found = [match for match in _TOKEN.finditer(source) if not match[0].startswith("//")]
+    margin = [""] * 4
+    tokens = [*margin, *(match[0] for match in found), *margin]
+    bound = {tokens[at + 2] for at, token in enumerate(tokens) if token in _MACROS and tokens[at + 1] == "("}
+    for start, match in enumerate(found, len(margin)):
+        if match[0] not in VARIABLES or (tokens[start - 1] == "." and _ends_a_value(tokens[start - 2])):
+            continue
+        path, end = _follow(tokens, start)
+        before, after = tokens[start - 3 : start], tokens[end : end + 3]
+        use: Literal["value", "presence", "members", "index"] = "value"
+        if before[1:] == ["has", "("] and after[0] == ")":
+            use = "presence"
+        elif after[0] == "[":
+            use = "index"
+        elif before[2] == "in" and after[0] in _BOUNDS:
+            use = "members"
+        literal = ""
+        if after[0] in ("==", "!=") and before[2] in _BOUNDS:
+            literal = after[2] if after[1] == "-" else after[1]
+        elif before[2] in ("==", "!=") and after[0] in _BOUNDS:
+            literal = before[1]
+        kind: Literal["number", "bool"] | None = (
+            "number" if literal[:1].isdigit() else "bool" if literal in ("true", "false") else None
+        )
+        yield Reference(path, match.start(), use, kind, match[0] in bound)
+
+
+def _ends_a_value(token: str) -> bool:
+    """Tells the field in `entry.args` from the variable in `.args`."""
+    return token not in ("", "in") and (token[-1].isalnum() or token[-1] in "_)]}\"'`")
+
+
+def _follow(tokens: list[str], start: int) -> tuple[tuple[str, ...], int]:
+    path, at = [tokens[start]], start + 1
+    while True:
+        if tokens[at] == "." and tokens[at + 1].isidentifier() and tokens[at + 2] != "(":
+            path.append(tokens[at + 1])
+            at += 2
+        elif tokens[at] == "[" and tokens[at + 2] == "]" and (key := _PLAIN_STRING.fullmatch(tokens[at + 1])):
+            path.append(key[2])
+            at += 3
+        else:
+            return tuple(path), at

@@ -1,0 +1,211 @@
+"""Compiles and evaluates rules. A rule that cannot be evaluated asks."""
+
+import functools
+import json
+import re
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lessonloop.core.decision import Decision, Outcome
+from lessonloop.core.errors import SetupError, describe
+from lessonloop.core.values import Json
+from lessonloop.policy.facts import Facts, Selection
+from lessonloop.policy.problems import suggestion
+from lessonloop.policy.references import VARIABLES, Reference, references
+
+# `count.refund` is read from this copy, which has zeros, so that `has(count.refund)` stays truthful.
+_ZEROED = "__count"
+_FIELDS = {"task": ("text", "data", "key"), "last": ("tool", "args", "result", "ok", "attempt")}
+_MIXED_NUMBERS = re.compile(r"for '_(<|<=|>|>=|==|!=)_' applied to '\((u?int|double), (u?int|double)\)'")
+_MISSING = object()
+# The library does not say that its objects may be shared between threads.
+_cel_lock = threading.Lock()
+
+
+@functools.cache
+def _environment() -> Any:
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_strings
+
+    kind = cel.Type
+    variables = {
+        **dict.fromkeys(("tool", "agent", "tenant"), kind.STRING),
+        **dict.fromkeys(("args", "task", "last"), kind.Map(kind.STRING, kind.DYN)),
+        **dict.fromkeys(("count", _ZEROED), kind.Map(kind.STRING, kind.INT)),
+        "history": kind.List(kind.DYN),
+        "user": kind.DYN,
+    }
+    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+
+
+class Condition:
+    """A compiled `when`. Raises SetupError, with a cause that names no place."""
+
+    def __init__(self, source: str) -> None:
+        if "\0" in source or re.search(r"(?<!\\)(\\\\)*\\(x00|u0000|U00000000|000)", source):
+            raise SetupError("`when` cannot name a NUL character. A rule that reads one in `args` asks.")
+        self.references = tuple(references(source))
+        self.counts = [
+            reference
+            for reference in self.references
+            if reference.path[0] == "count"
+            and not reference.shadowed
+            and (reference.use == "index" or (reference.use == "value" and len(reference.path) > 1))
+        ]
+        for reference in reversed(self.counts):
+            source = source[: reference.offset] + _ZEROED + source[reference.offset + len("count") :]
+        with _cel_lock:
+            self.program = _compile(source)
+        for reference in self.references:
+            _check_fields(reference)
+
+
+def _compile(source: str) -> Any:
+    try:
+        program = _environment().compile(source)
+    except RuntimeError as error:
+        causes = re.findall(r"ERROR: <input>:\S+ (.*)", str(error)) or [_plain(str(error))]
+        causes = [cause for cause in causes if not _MIXED_NUMBERS.search(cause)]
+        if not causes:  # the evaluator compares an int with a double, and only the type checker objects
+            return _environment().compile(source, disable_check=True)
+        if unknown := re.match(r"undeclared reference to '([^'.]+)", causes[0]):
+            hint = suggestion(unknown[1], VARIABLES) or f" Rules see {', '.join(VARIABLES)}."
+            raise SetupError(f"`{unknown[1]}` is not a variable or function.{hint}") from None
+        raise SetupError(f"`when` is not valid CEL: {_plain(causes[0])}.") from None
+    if (kind := program.return_type().name()) not in ("BOOL", "DYN"):
+        raise SetupError(f"`when` must be true or false, and this gives {kind.lower()}.")
+    return program
+
+
+def _check_fields(reference: Reference) -> None:
+    variable, *below = reference.path
+    names = below[1:] if variable == "last" else below
+    if variable in _FIELDS and names and names[0] not in _FIELDS[variable] and not reference.shadowed:
+        hint = suggestion(names[0], _FIELDS[variable]) or f" It has {', '.join(_FIELDS[variable])}."
+        holder = f"last.{below[0]}" if variable == "last" else variable
+        raise SetupError(f"`{holder}` has no field `{names[0]}`.{hint}")
+
+
+def _plain(message: str) -> str:
+    return re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", message.strip()).partition("\n")[0][:200]
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    name: str
+    decision: Outcome
+    tool: str | None = None
+    reason: str = ""
+    condition: Condition | None = None  # None always matches
+    place: tuple[str | int, ...] = ()  # its keys in the file
+
+    @property
+    def references(self) -> tuple[Reference, ...]:
+        return self.condition.references if self.condition else ()
+
+    def matched(self) -> Decision:
+        usual = "forbids this call" if self.decision == "deny" else "needs the owner's approval for this call"
+        return Decision(self.decision, self.name, self.reason or f'Rule "{self.name}" {usual}.')
+
+    def broken(self, cause: str) -> Decision:
+        reason = f'Rule "{self.name}" could not be checked, so the owner must decide: {cause}.'
+        return Decision("ask", self.name, reason)
+
+
+class RuleSet:
+    """The rules for one agent and tool, which share one activation for each decision."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        # Denials first and then by name: the first match decides, whatever the order in the file.
+        self._rules = sorted(rules, key=lambda rule: (rule.decision != "deny", rule.name))
+        conditions = [rule.condition for rule in self._rules if rule.condition]
+        read = [reference for condition in conditions for reference in condition.references]
+        counts = [reference for condition in conditions for reference in condition.counts]
+        self._selection = Selection(reference for reference in read if reference not in counts)
+        self._counted = {reference.path[1] for reference in counts if len(reference.path) > 1}
+        self._counts_any = any(len(reference.path) == 1 for reference in counts)
+        self._typed = {
+            rule.name: [ref for ref in rule.references if ref.compared_to and ref.path[0] == "args"]
+            for rule in self._rules
+        }
+
+    def decide(self, facts: Facts) -> Decision | None:
+        """The strictest answer of the rules, or None if none of them objects."""
+        with_nul: list[str] = []
+        doubt = None
+        with _cel_lock:
+            activation = None
+            for rule in self._rules:
+                if rule.condition is None:
+                    return rule.matched()
+                try:
+                    if activation is None:
+                        activation = _environment().Activation(self._variables(facts, with_nul))
+                    # An error comes back as a truthy string, so only the two bools count.
+                    value = rule.condition.program.eval(activation)
+                    result = value.value()
+                except Exception as error:
+                    doubt = doubt or rule.broken(_plain(describe(error)))
+                    continue
+                if result is True:
+                    return rule.matched()
+                if doubt is None:
+                    if result is not False:
+                        doubt = rule.broken(_cause(rule, facts, value.type().name(), result))
+                    elif with_nul or self._typed[rule.name]:
+                        doubt = self._distrust(rule, facts, bool(with_nul))
+        return doubt
+
+    def _variables(self, facts: Facts, with_nul: list[str]) -> dict[str, Json]:
+        variables: dict[str, Json] = self._selection.take(vars(facts), with_nul) or {}
+        if self._counted or self._counts_any:
+            names = (*self._counted, facts.tool, *facts.count) if self._counts_any else self._counted
+            variables[_ZEROED] = {name: facts.count.get(name, 0) for name in names if name.isprintable()}
+        return variables
+
+    def _distrust(self, rule: Rule, facts: Facts, any_nul: bool) -> Decision | None:
+        """A "false" is no answer if the tool may read the argument differently than CEL did."""
+        for reference in self._typed[rule.name]:
+            value = _lookup(facts, reference.path)
+            if value is None or value is _MISSING or reference.shadowed:
+                continue
+            kind = "bool" if isinstance(value, bool) else "number" if isinstance(value, int | float) else ""
+            if kind != reference.compared_to:
+                return rule.broken(f"{_shown(reference, value)}, which is not a {reference.compared_to}")
+        if any_nul:
+            found: list[str] = []
+            Selection(rule.references).take({"args": facts.args, "tool": facts.tool}, found)
+            if found:
+                return rule.broken("it reads an argument that holds a NUL character")
+        return None
+
+
+def _lookup(facts: Facts, path: tuple[str, ...]) -> Json:
+    value: Json = vars(facts)
+    for name in path:
+        if not isinstance(value, dict | Mapping) or name not in value:
+            return _MISSING
+        value = value[name]
+    return value
+
+
+def _shown(reference: Reference, value: Json) -> str:
+    """The kind and not the value: a reason is stored, and the facts are not masked."""
+    kinds = {str: "text", int: "an int", float: "a double", list: "a list", dict: "a map"}
+    kind = (
+        json.dumps(value) if value is None or isinstance(value, bool) else kinds.get(type(value), "a value")
+    )
+    return f"`{'.'.join(reference.path)}` is {'missing' if value is _MISSING else kind}"
+
+
+def _cause(rule: Rule, facts: Facts, kind: str, result: Json) -> str:
+    def inputs() -> Iterator[str]:
+        for reference in rule.references:
+            if reference.use == "value" and reference.path[0] not in ("count", "history"):
+                yield _shown(reference, _lookup(facts, reference.path))
+
+    cause = _plain(str(result)) if kind == "ERROR" else f"it gave {kind.lower()}, not true or false"
+    shown = ", ".join(dict.fromkeys(inputs()))
+    return f"{shown} ({cause})" if shown else cause
