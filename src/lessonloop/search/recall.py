@@ -1,0 +1,129 @@
+"""Finds lessons by keywords and vectors together."""
+
+import logging
+import threading
+from collections.abc import Collection, Sequence, Set
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from lessonloop.core.errors import SetupError, StoreError, describe
+from lessonloop.core.lesson import Lesson, Status
+from lessonloop.core.masking import mask
+from lessonloop.core.task import Scope
+from lessonloop.search.embedder import Embedder
+from lessonloop.search.keywords import keyword_scores
+from lessonloop.search.selection import select
+from lessonloop.search.shelf import Shelf, Shelves
+from lessonloop.store.lesson_rows import check_status
+from lessonloop.store.lessons import LessonStore
+from lessonloop.store.words import fold
+
+Mode = Literal["joined", "keyword", "vector"]
+
+_MAX_QUERY_CHARACTERS = 20_000
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The defaults are those that `benchmarks/recall_quality.py` chooses for MiniLM."""
+
+    vector_weight: float = 0.5
+    vector_floor: float = 0.3
+    keyword_floor: float = 0.25
+
+
+class Recall:
+    """Safe to share between threads. It sees the changes that any process makes to lessons."""
+
+    def __init__(
+        self, lessons: LessonStore, embedder: Embedder | None, ranking: Ranking | None = None
+    ) -> None:
+        self._shelves = Shelves(lessons)
+        self._embedder = embedder
+        self._ranking = ranking or Ranking()
+        self._giving_up = threading.Lock()
+
+    def recall(self, task: str, scope: Scope, *, tokens: int = 1000, limit: int = 8) -> list[Lesson]:
+        """The active lessons for a task: those marked `always`, then the relevant ones, best first."""
+        shelf = self._shelves.current(scope, ("active",))
+        if shelf is None or tokens <= 0 or limit <= 0 or not (visible := shelf.visible(scope)):
+            return []
+        always = [shelf.lessons[number] for number in shelf.always if number in visible]
+        numbers = self._ranked(shelf, visible, task, "joined") if len(always) < len(visible) else []
+        ranked = [lesson for number in numbers if not (lesson := shelf.lessons[number]).always]
+        return self._unchanged(select(always, ranked, tokens, limit), shelf, scope)
+
+    def search(
+        self,
+        query: str,
+        scope: Scope,
+        *,
+        limit: int = 20,
+        statuses: Collection[Status] = ("active",),
+        mode: Mode = "joined",
+    ) -> list[Lesson]:
+        """For people. Lessons that hold the query literally come first, except in "vector" mode."""
+        if mode not in get_args(Mode):
+            raise SetupError(f"{mode!r} is not a search mode. Use one of: {', '.join(get_args(Mode))}.")
+        if mode == "vector" and self._embedder is None:
+            raise SetupError('Vector search needs a working embedder, which the "vectors" extra brings.')
+        for status in statuses:
+            check_status(status)
+        shelf = self._shelves.current(scope, tuple(sorted(set(statuses))))
+        literal = fold(query)
+        if shelf is None or not literal or limit <= 0 or not (visible := shelf.visible(scope)):
+            return []
+        numbers = self._ranked(shelf, visible, query, mode)
+        if mode != "vector":
+            holding = {number for number in visible if _holds(shelf.lessons[number], literal)}
+            numbers += sorted(holding.difference(numbers), reverse=True)
+            numbers.sort(key=lambda number: number not in holding)
+        return self._unchanged([shelf.lessons[number] for number in numbers[:limit]], shelf, scope)
+
+    def _ranked(self, shelf: Shelf, visible: Set[int], query: str, mode: Mode) -> list[int]:
+        """The lessons that either kind of search finds relevant, best first, and newest of equals."""
+        # Masked as lessons are, and because an embedder may be someone else's service.
+        query = mask(query)[:_MAX_QUERY_CHARACTERS]
+        scores: dict[int, float] = {}
+        relevant: list[int] = []
+        if mode != "vector":
+            scores, relevant = keyword_scores(shelf, visible, query, self._ranking.keyword_floor)
+        if mode != "keyword" and (cosines := self._cosines(shelf, query, relevant)):
+            weight = self._ranking.vector_weight if mode == "joined" else 1.0
+            scores = {
+                number: weight * cosine + (1 - weight) * scores.get(number, 0.0)
+                for number, cosine in cosines.items()
+                if number in visible
+            }
+            relevant = list(scores)
+        return sorted(sorted(relevant, reverse=True), key=scores.__getitem__, reverse=True)
+
+    def _cosines(self, shelf: Shelf, query: str, also: Sequence[int]) -> dict[int, float]:
+        if (embedder := self._embedder) is None or not query.strip():
+            return {}
+        try:
+            from lessonloop.search.vectors import similarities
+
+            return similarities(shelf, embedder, query, self._ranking.vector_floor, also)
+        except StoreError:
+            raise
+        except Exception as error:
+            with self._giving_up:
+                first, self._embedder = self._embedder is not None, None
+            if first:
+                logging.getLogger("lessonloop").warning(
+                    "The embedder failed, so lessons are found by keywords alone. %s", mask(describe(error))
+                )
+            return {}
+
+    def _unchanged(self, lessons: list[Lesson], shelf: Shelf, scope: Scope) -> list[Lesson]:
+        """Embedding can take long enough for a lesson to be retired or erased meanwhile."""
+        if not lessons or shelf.is_current():
+            return lessons
+        now = self._shelves.current(scope, shelf.statuses)
+        standing = {(lesson.id, lesson.version) for lesson in now.lessons.values()} if now else set()
+        return [lesson for lesson in lessons if (lesson.id, lesson.version) in standing]
+
+
+def _holds(lesson: Lesson, literal: str) -> bool:
+    return any(literal in fold(part) for part in (lesson.text, lesson.task, lesson.answer) if part)

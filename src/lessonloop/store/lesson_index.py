@@ -1,0 +1,83 @@
+"""What finds lessons: keywords, vectors, and the stamps that say when a copy is out of date."""
+
+import secrets
+from collections.abc import Collection, Iterable
+
+from lessonloop.core.lesson import Lesson
+from lessonloop.core.task import Scope
+from lessonloop.core.values import digest
+from lessonloop.store.database import Database
+
+Group = tuple[str, str, str]  # tenant, agent, status
+
+
+class LessonIndex:
+    """The only code that knows of FTS5. Writes belong inside the transaction that changes the lesson."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put_words(self, number: int, scope: Scope, words: Iterable[str]) -> None:
+        self._database.execute(
+            "INSERT OR REPLACE INTO lesson_words (rowid, owner, words) VALUES (?, ?, ?)",
+            (number, _owner(scope.tenant, scope.agent), " ".join(words)),
+        )
+
+    def erase_words(self, numbers: Iterable[int]) -> None:
+        self._database.execute_many("DELETE FROM lesson_words WHERE rowid = ?", [(n,) for n in numbers])
+        # A delete only adds a marker, which itself spells out the words.
+        self._database.execute("INSERT INTO lesson_words (lesson_words) VALUES ('rebuild')")
+
+    def numbers_with(self, word: str, tenant: str, agent: str) -> list[int]:
+        """The agent's lessons, of any status, that have a word with the same stem."""
+        quoted = word.replace('"', '""')
+        # One string, because a row object for each of 10,000 matches costs more than the search.
+        ((numbers,),) = self._database.rows(
+            "SELECT group_concat(rowid) FROM lesson_words WHERE lesson_words MATCH ?",
+            (f'words:"{quoted}" AND owner:"{_owner(tenant, agent)}"',),
+        )
+        return list(map(int, numbers.split(","))) if numbers else []
+
+    def vectors(self, embedder: str, tenant: str, agent: str, status: str) -> dict[tuple[str, int], bytes]:
+        """By lesson id and version."""
+        rows = self._database.rows(
+            "SELECT id, version, vector FROM lessons JOIN lesson_vectors ON lesson = id"
+            " WHERE embedder = ? AND tenant = ? AND agent = ? AND status = ?",
+            (embedder, tenant, agent, status),
+        )
+        return {(id, version): vector for id, version, vector in rows}
+
+    def put_vectors(self, embedder: str, vectors: Iterable[tuple[Lesson, bytes]]) -> None:
+        """Skips a lesson that was erased or revised while it was being embedded."""
+        self._database.execute_many(
+            "INSERT INTO lesson_vectors (lesson, embedder, vector)"
+            " SELECT id, ?, ? FROM lessons WHERE id = ? AND version = ?"
+            " ON CONFLICT (lesson, embedder) DO UPDATE SET vector = excluded.vector",
+            [(embedder, vector, lesson.id, lesson.version) for lesson, vector in vectors],
+        )
+
+    def drop_vectors(self, id: str) -> None:
+        self._database.execute("DELETE FROM lesson_vectors WHERE lesson = ?", (id,))
+
+    def stamp(self, tenant: str, agent: str, statuses: Collection[str]) -> tuple[str, ...]:
+        """Differs after any change to these lessons, and is empty when there are none."""
+        rows = self._database.rows(
+            "SELECT status, stamp FROM lesson_stamps WHERE tenant = ? AND agent = ? ORDER BY status",
+            (tenant, agent),
+        )
+        return tuple(stamp for status, stamp in rows if status in statuses)
+
+    def restamp(self, groups: Iterable[Group]) -> None:
+        where = "WHERE tenant = ? AND agent = ? AND status = ?"
+        for group in set(groups):
+            self._database.execute(f"DELETE FROM lesson_stamps {where}", group)
+            # Random, since a counter would repeat itself after a transaction is rolled back.
+            self._database.execute(
+                "INSERT INTO lesson_stamps (tenant, agent, status, stamp)"
+                f" SELECT tenant, agent, status, ? FROM lessons {where} LIMIT 1",
+                (secrets.token_hex(12), *group),
+            )
+
+
+def _owner(tenant: str, agent: str) -> str:
+    return digest([tenant, agent])[:16]

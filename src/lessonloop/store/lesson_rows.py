@@ -1,0 +1,82 @@
+"""A lesson as it is stored: checked, masked, and turned into a row and back."""
+
+import json
+import sqlite3
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from typing import get_args
+
+from lessonloop.core.errors import SetupError
+from lessonloop.core.lesson import Draft, Kind, Lesson, Origin, Status
+from lessonloop.core.masking import mask
+from lessonloop.core.task import Scope
+from lessonloop.core.values import digest, to_json
+
+MAX_CHARACTERS = 20_000
+_PLAIN_FIELDS = ("kind", "text", "task", "answer", "wrong", "always", "drawn_from")
+
+_scope = lru_cache(maxsize=256)(Scope)
+
+
+def storable(text: str, what: str) -> str:
+    if not isinstance(text, str):
+        raise SetupError(f"A lesson's {what} must be text, and is {type(text).__name__}.")
+    if len(text) > MAX_CHARACTERS:
+        raise SetupError(
+            f"A lesson's {what} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. "
+            "Shorten it, or split it into several lessons."
+        )
+    return str(mask(to_json(text))) if text else ""
+
+
+def checked(draft: Draft) -> Draft:
+    if draft.kind not in get_args(Kind):
+        raise SetupError(f"A lesson is a rule or an example, not {draft.kind!r}.")
+    text = storable(draft.text, "text").strip()
+    if not text:
+        raise SetupError("A lesson needs some text.")
+    return replace(
+        draft,
+        text=text,
+        task=storable(draft.task, "task"),
+        answer=storable(draft.answer, "answer"),
+        wrong=storable(draft.wrong, "wrong answer"),
+    )
+
+
+def check_status(status: str) -> None:
+    if status not in get_args(Status):
+        raise SetupError(f"{status!r} is not a lesson's status. Use one of: {', '.join(get_args(Status))}.")
+
+
+def fingerprint(draft: Draft) -> str:
+    """Equal for the same scope, kind and text, up to case, spacing and a final full stop."""
+    text = " ".join(unicodedata.normalize("NFC", draft.text).casefold().split())
+    text = text.removesuffix(".").removesuffix("\u3002").rstrip()
+    scope = draft.scope
+    return digest([scope.tenant, scope.agent, scope.user, scope.tags, draft.kind, text])
+
+
+def matched_text(draft: Draft) -> str:
+    """What a task is compared with."""
+    if draft.kind == "example":
+        return draft.task or draft.text
+    return f"{draft.text}\n{draft.task}".strip()
+
+
+def content(draft: Draft) -> str:
+    scope = draft.scope
+    fields = {name: getattr(draft, name) for name in _PLAIN_FIELDS}
+    fields |= {"tenant": scope.tenant, "agent": scope.agent, "user": scope.user, "tags": scope.tags}
+    return json.dumps(fields, ensure_ascii=False)
+
+
+def lesson_from(id: str, row: sqlite3.Row, origins: Iterable[Origin]) -> Lesson:
+    """`row` is from `lessons` or `lesson_versions`."""
+    fields = json.loads(row["content"])
+    scope = _scope(fields.pop("tenant"), fields.pop("agent"), fields.pop("user"), tuple(fields.pop("tags")))
+    return Lesson(
+        **fields, scope=scope, origins=tuple(origins), id=id, version=row["version"], status=row["status"]
+    )
