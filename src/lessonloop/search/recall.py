@@ -28,12 +28,15 @@ class Ranking:
     """The defaults are those that `benchmarks/recall_quality.py` chooses for MiniLM."""
 
     vector_weight: float = 0.5
-    vector_floor: float = 0.3
+    vector_floor: float = 0.35
     keyword_floor: float = 0.25
 
 
 class Recall:
-    """Safe to share between threads. It sees the changes that any process makes to lessons."""
+    """Safe to share between threads. It sees the changes that any process makes to lessons.
+
+    Call it outside any transaction: it may wait for a download, or for a thread that stores vectors.
+    """
 
     def __init__(
         self, lessons: LessonStore, embedder: Embedder | None, ranking: Ranking | None = None

@@ -27,7 +27,9 @@ class Shelf:
         self.lessons = {number: lesson for number, _, lesson in entries}
         self.word_counts = {number: count for number, count, _ in entries}
         self.always = sorted(number for number, lesson in self.lessons.items() if lesson.always)
-        self.size = sum(_BYTES_A_LESSON + 2 * len(lesson.text) for lesson in self.lessons.values())
+        self.size = sum(
+            _BYTES_A_LESSON + 2 * len(lesson.text) + len(lesson.wrong) for lesson in self.lessons.values()
+        )
         self.matrix: Matrix | None = None
         self.embedding = threading.Lock()
         self._postings: dict[str, list[int]] = {}

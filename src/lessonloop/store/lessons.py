@@ -216,8 +216,13 @@ class LessonStore:
 
     def _insert(self, number: int, key: str, draft: Draft, status: Status, change: _Change) -> Lesson:
         origins = tuple(sorted(set(draft.origins), key=lambda origin: (origin.run, origin.seq)))
-        fields = vars(draft) | {"id": secrets.token_hex(8), "version": 1, "status": status}
-        lesson = Lesson(**fields | {"origins": origins})
+        assigned: JsonObject = {
+            "id": secrets.token_hex(8),
+            "version": 1,
+            "status": status,
+            "origins": origins,
+        }
+        lesson = Lesson(**vars(draft) | assigned)
         found = words(matched_text(lesson))
         self.database.execute(
             "INSERT INTO lessons (number, id, fingerprint, tenant, agent, status, version, content,"
