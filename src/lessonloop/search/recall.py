@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -62,7 +62,7 @@ class Recall:
         scope: Scope,
         *,
         limit: int = 20,
-        statuses: Collection[Status] = ("active",),
+        statuses: Sequence[Status] = ("active",),
         mode: Mode = "joined",
     ) -> list[Lesson]:
         """For people. Lessons that hold the query literally come first, except in "vector" mode."""

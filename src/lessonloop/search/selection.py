@@ -9,12 +9,12 @@ from lessonloop.core.lesson import Lesson
 
 MAX_ALIKE = 3
 _TOKENS_AROUND = 3  # the bullet or blank line that a prompt puts with each lesson
-_PIECE = re.compile(r"[A-Za-z]{1,4}|[^ ]| {2,4}")
+_PIECE = re.compile(r"[A-Za-z][a-z]{1,3}|[A-Z]{2}|[^ ]| {2,4}")
 _LITERAL = re.compile(r"""("(?:[^"\\]|\\.)*"|(?<!\w)'(?:[^'\\]|\\.)*')(\s*:)?|\d+(?:\.\d+)?""")
 
 
 def estimate_tokens(text: str) -> int:
-    """On the high side: one for up to four letters, one a digit or sign, two or three a CJK character."""
+    """On the high side: one for four letters, two capitals, a digit or a sign; three a CJK character."""
     return len(_PIECE.findall(text)) + len(text.encode(errors="replace")) - len(text)
 
 
@@ -42,7 +42,7 @@ def select(always: Sequence[Lesson], ranked: Sequence[Lesson], tokens: int, limi
             return False
         text = lessons[place].text
         # The first test spares the estimate for thousands of lessons once the allowance is nearly spent.
-        if len(text) > 4 * tokens or (cost := estimate_tokens(text) + _TOKENS_AROUND) > tokens:
+        if len(text) > 5 * tokens or (cost := estimate_tokens(text) + _TOKENS_AROUND) > tokens:
             too_long.add(place)
             return False
         tokens -= cost
