@@ -103,9 +103,9 @@ def _bedrock(name: str, base_url: str | None, api_key: str | None, seconds: floa
     return BedrockConverseModel(name, provider=BedrockProvider(bedrock_client=client))
 
 
-def _without_retries(model: Any) -> Any:
+def _without_retries(model: Model) -> Model:
     """A copy, since the owner may use the same object elsewhere."""
-    provider = getattr(model, "_provider", None)
+    provider: Any = getattr(model, "_provider", None)
     if provider is None or not hasattr(getattr(provider, "_client", None), "max_retries"):
         return model
     model = copy.copy(model)
