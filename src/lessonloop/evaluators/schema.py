@@ -60,7 +60,7 @@ def _validator(schema: Json) -> "Validator":
         raise SetupError(f"JsonSchema needs a schema as a dict, not {type(schema).__name__}.")
     kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     try:
-        kind.check_schema(schema)
+        kind.check_schema(schema if isinstance(schema, dict) else {})
     except jsonschema.SchemaError as error:
         raise SetupError(
             f"JsonSchema: the schema is not valid at {error.json_path}: {error.message}"
