@@ -1,0 +1,106 @@
+"""The files that an attempt must leave alone for its pass to count."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+PROTECTED = (
+    # Tests
+    *("tests/", "test/", "__tests__/", "spec/", "testdata/", "__snapshots__/", "__mocks__/"),
+    *("test_*.py", "test.py", "tests.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb", "conftest.py"),
+    # Their settings
+    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "noxfile.py", "setup.cfg"),
+    *("pyproject.toml", ".coveragerc", "Makefile", "makefile", "GNUmakefile", "justfile"),
+    *("package.json", ".npmrc", "jest.config.*", "jest.setup.*", "vitest.config.*", "vitest.workspace.*"),
+    *("vitest.setup.*", "vite.config.*", ".mocharc.*", "Cargo.toml", ".cargo/", ".rspec", "phpunit.xml*"),
+    # Files that would be loaded before a test runner, or in its place
+    *("sitecustomize.py", "sitecustomize/", "usercustomize.py", "*.pth", "entry_points.txt", "node_modules/"),
+    *("pytest.py", "pytest/", "_pytest/", "pluggy.py", "pluggy/", "unittest.py", "unittest/", "doctest.py"),
+)
+
+_INTERPRETER = re.compile(r"(python|pypy)[\d.]*|(ba|da|z|k)?sh|node|tsx|deno|bun|ruby|perl|php|source|\.")
+_WRAPPER = re.compile(
+    r"\w+=.*|-.*|[\d.]+[smh]?|env|exec|time|timeout|nice|uv|poetry|pipenv|npx|run|if|then|!"
+)
+_TAKES_A_VALUE = ("-W", "-X", "-o", "--require", "--import")
+
+
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    """As in .gitignore: a folder covers its contents, and a slash before the end anchors a pattern."""
+    parts = path.split("/")
+    for pattern in patterns:
+        anchored = "/" in pattern.rstrip("/")
+        globs = [glob for glob in pattern.split("/") if glob not in ("", ".")]
+        if path == pattern or (globs and _starts_with(parts, globs if anchored else ["**", *globs])):
+            return True
+    return False
+
+
+def _starts_with(parts: Sequence[str], globs: Sequence[str]) -> bool:
+    if not globs:
+        return True
+    if globs[0] == "**":
+        return any(_starts_with(parts[skipped:], globs[1:]) for skipped in range(len(parts)))
+    return bool(parts) and fnmatchcase(parts[0], globs[0]) and _starts_with(parts[1:], globs[1:])
+
+
+def check_scripts(command: str, folder: Path) -> list[str]:
+    """The files that a shell command, started in `folder`, runs as scripts. Paths are from `folder`.
+
+    A script's own arguments are left out, since they may be the code to fix. So is whatever the
+    script goes on to load.
+    """
+    found = []
+    for name in _scripts(command, "."):
+        try:
+            if Path(name).is_absolute():
+                name = Path(name).relative_to(folder.resolve()).as_posix()
+            if (folder / name).is_file():
+                found.append(posixpath.normpath(name))
+        except (OSError, ValueError):  # outside the folder, or not a path at all
+            continue
+    return list(dict.fromkeys(found))
+
+
+def _scripts(command: str, here: str) -> Iterator[str]:
+    for words in _simple_commands(command):
+        while words and _WRAPPER.fullmatch(words[0]):
+            words = words[1:]
+        if not words:
+            continue
+        program, *rest = words
+        if program == "cd" and rest:
+            here = posixpath.join(here, rest[0])
+        elif not _INTERPRETER.fullmatch(posixpath.basename(program)):
+            if "/" in program:
+                yield posixpath.join(here, program)
+        else:
+            for before, word in zip(words, rest, strict=False):
+                if program.endswith("sh") and re.fullmatch(r"-\w*c", before):
+                    yield from _scripts(word, here)
+                elif before == "-m":
+                    module = posixpath.join(here, word.replace(".", "/"))
+                    yield from (f"{module}.py", f"{module}/__main__.py")
+                elif word.startswith("-") or word in ("run", "<") or before in _TAKES_A_VALUE:
+                    continue
+                else:
+                    yield posixpath.join(here, word)
+                break
+
+
+def _simple_commands(command: str) -> list[list[str]]:
+    lexer = shlex.shlex(command, posix=True, punctuation_chars="();<>|&\n")
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    commands: list[list[str]] = [[]]
+    try:
+        for word in lexer:
+            if word and not word.strip("();|&\n"):
+                commands.append([])
+            else:
+                commands[-1].append(word)
+    except ValueError:  # an unclosed quote, which the shell will report
+        pass
+    return commands
