@@ -44,10 +44,10 @@ class Selection:
         if self._whole:
             return _for_cel(value, with_nul)
         if not (self._fields or self._members):
-            return None  # only its presence is tested
+            return 0  # only its presence is tested, and a number suits every variable's type
         if not isinstance(value, dict | Mapping):
             return _for_cel(value, with_nul)
-        taken = {_for_cel(str(key), with_nul): None for key in value} if self._members else {}
+        taken = {_for_cel(str(key), with_nul): 0 for key in value} if self._members else {}
         for name, below in self._fields.items():
             if name in value:
                 taken[name] = below.take(value[name], with_nul)

@@ -190,7 +190,7 @@ class _Reader:
             condition = Condition(valid["when"]) if "when" in valid else None
         except SetupError as error:
             self._report((*place, "when"), f"{label}: {error}")
-        decision = self._choice(valid, place, "decision", ("ask", "deny")) or "deny"
+        decision: Outcome = self._choice(valid, place, "decision", ("ask", "deny")) or "deny"
         return Rule(name, decision, valid.get("tool"), valid.get("reason", ""), condition, place)
 
 
