@@ -81,7 +81,7 @@ def _add_architecture(writer: gguf.GGUFWriter, config: JsonObject) -> None:
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(heads)
-    writer.add_head_count_kv(config.get("num_key_value_heads", heads))
+    writer.add_head_count_kv(config.get("num_key_value_heads") or heads)
     writer.add_key_length(head_size)
     writer.add_value_length(head_size)
     writer.add_rope_dimension_count(head_size)
@@ -172,7 +172,7 @@ def _rotary_order(tensor: _Tensor, config: JsonObject) -> NDArray[Any]:
     """A checkpoint pairs row i of a head with row i + half; llama.cpp pairs neighbouring rows."""
     weights, heads = tensor.mapped(), config["num_attention_heads"]
     if ".attn_k." in tensor.name:
-        heads = config.get("num_key_value_heads", heads)
+        heads = config.get("num_key_value_heads") or heads
     elif ".attn_q." not in tensor.name:
         return weights
     return weights[np.arange(len(weights)).reshape(heads, 2, -1).transpose(0, 2, 1).ravel()]
