@@ -1,1 +1,86 @@
-"""lessonloop."""
+"""Makes an LLM agent stop repeating its mistakes, within limits that only its owner sets.
+
+The public surface is the names below, `lessonloop.evaluators`, `lessonloop.models` and
+`lessonloop.testing`. Names load at first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lessonloop.app.command_actor import CommandActor
+    from lessonloop.app.loop import Loop
+    from lessonloop.app.owner import Owner
+    from lessonloop.app.wiring import Models
+    from lessonloop.clients.webhook import Webhook
+    from lessonloop.core.errors import LessonloopError, SetupError, StoreError, ToolDenied, ToolRefused
+    from lessonloop.core.lesson import Lesson
+    from lessonloop.core.run import Approval, Run
+    from lessonloop.core.task import Task
+    from lessonloop.core.tools import tool
+    from lessonloop.core.verdict import Verdict
+    from lessonloop.policy.policy import Policy
+    from lessonloop.running.agent import Agent
+    from lessonloop.running.attempt import Attempt
+    from lessonloop.running.options import Budget, Memory, Oversight, Refine, Retry
+    from lessonloop.running.workflow import Step, Workflow
+
+_HOMES = {
+    "app.command_actor": ("CommandActor",),
+    "app.loop": ("Loop",),
+    "app.owner": ("Owner",),
+    "app.wiring": ("Models",),
+    "clients.webhook": ("Webhook",),
+    "core.errors": ("LessonloopError", "SetupError", "StoreError", "ToolDenied", "ToolRefused"),
+    "core.lesson": ("Lesson",),
+    "core.run": ("Approval", "Run"),
+    "core.task": ("Task",),
+    "core.tools": ("tool",),
+    "core.verdict": ("Verdict",),
+    "policy.policy": ("Policy",),
+    "running.agent": ("Agent",),
+    "running.attempt": ("Attempt",),
+    "running.options": ("Budget", "Memory", "Oversight", "Refine", "Retry"),
+    "running.workflow": ("Step", "Workflow"),
+}
+
+__all__ = [
+    "Agent",
+    "Approval",
+    "Attempt",
+    "Budget",
+    "CommandActor",
+    "Lesson",
+    "LessonloopError",
+    "Loop",
+    "Memory",
+    "Models",
+    "Oversight",
+    "Owner",
+    "Policy",
+    "Refine",
+    "Retry",
+    "Run",
+    "SetupError",
+    "Step",
+    "StoreError",
+    "Task",
+    "ToolDenied",
+    "ToolRefused",
+    "Verdict",
+    "Webhook",
+    "Workflow",
+    "tool",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
+            return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

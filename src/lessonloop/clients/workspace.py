@@ -90,6 +90,9 @@ class Worktree:
             if matches(name, patterns) or matches(posixpath.relpath(f"/{name}", here), patterns)
         ]
 
+    def base_files(self) -> list[str]:
+        return self._git.names("ls-tree", "-r", "--name-only", "-z", self._base)
+
     def restore(self, patch: str) -> None:
         """Make the folder exactly the base with `patch`. Ignored files and caches are removed too."""
         records, base = self._opened, self._base

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lessonloop.core.task import Scope
+from lessonloop.core.values import JsonObject
 
 Kind = Literal["rule", "example"]
 Status = Literal["candidate", "trial", "active", "rejected", "retired"]
@@ -42,3 +43,8 @@ class Lesson(Draft):
 def example_text(task: str, answer: str) -> str:
     """The wrong answer of a pair is left out, because small models copy it."""
     return f"Task: {task}\nAnswer: {answer}"
+
+
+def lesson_from_json(value: JsonObject) -> Lesson:
+    origins = tuple(Origin(**origin) for origin in value["origins"])
+    return Lesson(**{**value, "scope": Scope(**value["scope"]), "origins": origins})

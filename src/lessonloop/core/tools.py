@@ -2,11 +2,13 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any, Generic, Literal, ParamSpec, TypeVar, get_args, get_type_hints, overload
 
 from lessonloop.core.errors import SetupError
 from lessonloop.core.model import ToolSpec
+from lessonloop.core.values import digest
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -60,6 +62,15 @@ class Tool(Generic[P, R]):
         if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
             return None
         return [name for name in parameters if name != IDEMPOTENCY_KEY]
+
+    @functools.cached_property
+    def schema_hash(self) -> str:
+        """Changes when an argument's name or type does."""
+        shape = [
+            [item.name, item.default is item.empty, str(item.annotation)]
+            for item in self.signature.parameters.values()
+        ]
+        return digest(re.sub("0x[0-9a-f]+", "", str(shape)))[:12]
 
     @functools.cached_property
     def spec(self) -> ToolSpec:

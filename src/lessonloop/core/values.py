@@ -5,7 +5,7 @@ import enum
 import hashlib
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 Json: TypeAlias = Any
@@ -64,3 +64,23 @@ def as_text(value: object) -> str:
     """A string as it is, and anything else as JSON."""
     plain = to_json(value)
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def same_numbers(value: Json) -> Json:
+    """One spelling for each number, so that a refund of 20 matches a refund of 20.0."""
+    if isinstance(value, dict):
+        return {key: same_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [same_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def strings_in(value: Json, *, keys: bool = True) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from value if keys else ()
+        yield from strings_in(list(value.values()), keys=keys)
+    elif isinstance(value, list):
+        for item in value:
+            yield from strings_in(item, keys=keys)

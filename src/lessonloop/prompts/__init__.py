@@ -43,6 +43,8 @@ class Prompts:
     def __init__(self, overrides: Mapping[str, str] | None = None) -> None:
         self._built_in = {path.stem: path.read_text(encoding="utf-8") for path in BUILT_IN.glob("*.txt")}
         self._overrides = dict(overrides or {})
+        everything = repr([sorted(self._built_in.items()), sorted(self._overrides.items())])
+        self.hash = Prompt("", everything).hash
 
     @property
     def names(self) -> list[str]:

@@ -63,6 +63,10 @@ class Database:
                 if connection.in_transaction:
                     connection.rollback()
 
+    def exclusive(self) -> contextlib.AbstractContextManager[object]:
+        """Keeps this process's other threads out, as a transaction does, without touching the file."""
+        return self._lock
+
     def close(self) -> None:
         with self._lock:
             if connection := self._connections.pop(os.getpid(), None):
@@ -81,6 +85,8 @@ class Database:
         if self.path is not None and not self.path.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.touch(mode=0o600)
+            if self.path.parent.name == ".lessonloop":
+                (self.path.parent / ".gitignore").write_text("*\n")
         connection = sqlite3.connect(
             self.path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )

@@ -76,8 +76,7 @@ def upgrade() -> None:
         "approvals",
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("run", sa.Text, nullable=False),
-        sa.Column("seq", sa.Integer, nullable=False),
-        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("call", sa.Integer),
         sa.Column("open", sa.Integer, nullable=False),
         sa.Column("expires_at", sa.Double),
     )

@@ -1,0 +1,162 @@
+"""The ledger in this process: the log, the policy and recall, joined."""
+
+import secrets
+import time
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from lessonloop.app.store import Store
+from lessonloop.core import events as ev
+from lessonloop.core.lesson import Lesson
+from lessonloop.core.record import CallRecord, RunRecord
+from lessonloop.core.task import Scope
+from lessonloop.core.values import Json, JsonObject, same_numbers, to_json
+from lessonloop.policy.calls import Call, Moment, answer
+from lessonloop.policy.controls import Controls
+from lessonloop.policy.history import History
+from lessonloop.policy.policy import Policy
+
+_CACHED_RUNS = 256
+
+
+class LocalLedger:
+    def __init__(self, store: Store, policy: Policy, controls: Controls) -> None:
+        self._store = store
+        self._log = store.log
+        self._policy = policy
+        self._controls = controls
+        # Touched only inside a transaction, which also keeps other threads out.
+        self._histories: OrderedDict[str, History] = OrderedDict()
+
+    def fingerprint(self, value: Json) -> str:
+        return self._log.fingerprint(value)
+
+    def offered(self, agent: str, tools: list[str]) -> JsonObject:
+        usable = [tool for tool in tools if self._policy.may_use(tool, agent)]
+        return {"tools": usable, "policy": self._policy.hash}
+
+    def start(self, tenant: str, agent: str, ref: str | None, started: JsonObject) -> str:
+        return self._log.start(tenant, agent, ref, ev.RunStarted(**started))
+
+    def find(self, name: str, agent: str, tenant: str | None) -> str:
+        return self._log.find(name, agent, tenant)
+
+    def claim(self, run: str) -> bool:
+        return self._store.claims.claim(run)
+
+    def release(self, run: str) -> None:
+        self._store.claims.release(run)
+        with self._store.database.exclusive():
+            self._histories.pop(run, None)
+
+    def events(self, run: str, after: int = 0) -> list[JsonObject]:
+        return _as_json(self._log.events(run, after) if after else self._log.record(run).events)
+
+    def append(self, run: str, event: JsonObject, after: int) -> list[JsonObject]:
+        body = ev.body_from(event["type"], event["payload"])
+        with self._store.database.transaction():
+            history = self._history(run)
+            attempt = max(history.attempts, default=0) + 1 if event["attempt"] is None else event["attempt"]
+            if (
+                isinstance(body, ev.ApprovalAnswered)
+                and history.approvals[body.id].state(time.time()) != "waiting"
+            ):
+                return _as_json(history.events[after:])  # it expired, or another answer came first
+            stored = [self._log.append(run, attempt, event["author"], body)]
+            if isinstance(body, ev.CallFinished) and body.outcome == "raised":
+                stored += self._hand_to_owner(history, history.calls[body.call], body.error)
+            if isinstance(body, ev.FeedbackGiven):
+                self._store.refresh_status(run)
+            earlier = history.events[after:]
+        return self._stored(history, earlier, stored)
+
+    def recover(self, run: str, after: int) -> list[JsonObject]:
+        with self._store.database.transaction():
+            history, stored = self._history(run), []
+            for call in history.running.values():
+                lost = ev.CallFinished(
+                    call.seq, "lost", error="The run stopped before the result was stored."
+                )
+                stored.append(self._log.append(run, call.attempt, "loop", lost))
+                stored += self._hand_to_owner(history, call, lost.error)
+            earlier = history.events[after:]
+        return self._stored(history, earlier, stored)
+
+    def decide(self, run: str, call: JsonObject, after: int) -> JsonObject:
+        asked = Call(**call)
+        args_hash = self.fingerprint([run, asked.kind == "plan", asked.tool, same_numbers(asked.args)])
+        with self._store.database.transaction():
+            history = self._history(run)
+            found = answer(
+                asked, history, self._policy, self._controls, Moment(time.time(), args_hash, _approval_id())
+            )
+            stored = [self._log.append(run, asked.attempt, "actor", found.event)] if found.event else []
+            earlier = history.events[after:]
+        return {
+            "do": found.do,
+            "seq": stored[0].seq if stored else found.seq,
+            "approval": found.approval,
+            "reason": found.reason,
+            "events": self._stored(history, earlier, stored),
+        }
+
+    def recall(self, query: JsonObject) -> JsonObject:
+        lessons = []
+        if query["tokens"]:
+            lessons = self._store.search.recall(
+                query["task"], Scope(**query["scope"]), tokens=query["tokens"]
+            )
+        found = self._log.reflections(query["audience"], query["window"]) if query["window"] else []
+        return self._quoted(lessons, found)
+
+    def quote(self, lessons: list[JsonObject], reflections: list[JsonObject]) -> JsonObject:
+        versions = (self._store.lesson_at(seen["id"], seen["version"]) for seen in lessons)
+        return self._quoted(filter(None, versions), [(seen["run"], seen["seq"]) for seen in reflections])
+
+    def _quoted(self, lessons: Iterable[Lesson], reflections: list[tuple[str, int]]) -> JsonObject:
+        texts = ({"run": run, "seq": seq, "text": self._log.reflection(run, seq)} for run, seq in reflections)
+        return {"lessons": to_json(list(lessons)), "reflections": [item for item in texts if item["text"]]}
+
+    def _history(self, run: str) -> History:
+        """Brought up to date from the log, so it never holds an event that was rolled back."""
+        if (history := self._histories.get(run)) is None:
+            history = self._histories[run] = History(self._log.record(run).events)
+            if len(self._histories) > _CACHED_RUNS:
+                self._histories.popitem(last=False)
+        else:
+            self._histories.move_to_end(run)
+            for event in self._log.events(run, len(history.events)):
+                history.apply(event)
+        return history
+
+    def _stored(self, history: History, earlier: list[ev.Event], stored: list[ev.Event]) -> list[JsonObject]:
+        """After the commit. Applying the events here saves reading them back."""
+        with self._store.database.exclusive():
+            for event in stored:
+                if event.seq == len(history.events) + 1:
+                    history.apply(event)
+        return _as_json(earlier + stored)
+
+    def _hand_to_owner(self, record: RunRecord, call: CallRecord, cause: str | None) -> list[ev.Event]:
+        if any(item.asked.call == call.seq for item in record.approvals.values()):
+            return []
+        request = ev.ApprovalRequested(
+            id=_approval_id(),
+            kind="outcome",
+            tool=call.started.tool,
+            args=call.started.args,
+            args_hash=call.started.args_hash,
+            rule="once",
+            reason=f"Outcome unknown. {cause}",
+            policy=self._policy.hash,
+            call=call.seq,
+        )
+        return [self._log.append(record.id, call.attempt, "loop", request)]
+
+
+def _approval_id() -> str:
+    return f"ask-{secrets.token_hex(6)}"
+
+
+def _as_json(events: Iterable[ev.Event]) -> list[JsonObject]:
+    return [event.to_json() for event in events]

@@ -1,0 +1,60 @@
+"""Settings come from flags or arguments, then the environment, then `lessonloop.toml`."""
+
+import dataclasses
+import difflib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from lessonloop.core.decoding import decode
+from lessonloop.core.errors import SetupError
+
+FILE = "lessonloop.toml"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each is also the environment variable LESSONLOOP_NAME."""
+
+    store: str = ".lessonloop/store.db"
+    policy: str | None = None
+    model: str | None = None
+    judge_model: str | None = None
+    reflector_model: str | None = None
+    embedder: str | None = None
+    prompts: str | None = None
+    webhook_url: str | None = None
+    webhook_secret: str | None = dataclasses.field(default=None, repr=False)
+
+    @classmethod
+    def load(cls, **given: str | None) -> "Settings":
+        names = [field.name for field in dataclasses.fields(cls)]
+        environment = {name: os.environ.get(f"LESSONLOOP_{name.upper()}") for name in names}
+        layers = (_from_file(Path(FILE), names), environment, given)
+        return cls(**{name: value for layer in layers for name, value in layer.items() if value})
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode(path.read_bytes(), str(path))
+    except OSError as error:
+        raise SetupError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _from_file(path: Path, names: list[str]) -> dict[str, str | None]:
+    if not path.exists():
+        return {}
+    import tomllib
+
+    try:
+        values = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SetupError(f"{path} is not valid TOML: {error}.") from error
+    for name, value in values.items():
+        if name not in names:
+            near = difflib.get_close_matches(name.lower(), names, 1)
+            hint = f"Did you mean `{near[0]}`?" if near else f"The settings are {', '.join(names)}."
+            raise SetupError(f"{path}: `{name}` is not a setting. {hint}")
+        if not isinstance(value, str):
+            raise SetupError(f"{path}: `{name}` must be text in quotes, not {value!r}.")
+    return values

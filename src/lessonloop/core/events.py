@@ -1,0 +1,276 @@
+"""Everything that can happen in a run. Fields hold JSON values, and are a stored format.
+
+A new field needs a default. No event quotes a lesson, a prompt or another run's reflection: it
+names them, so that erasing them erases the only copy.
+"""
+
+import dataclasses
+import re
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from lessonloop.core.errors import StoreError
+from lessonloop.core.tools import Effect
+from lessonloop.core.values import Json, JsonObject
+from lessonloop.core.verdict import Source, Verdict
+
+Status = Literal["passed", "failed", "unknown", "waiting"]
+# "fault" is a time-out or outage. The last two are "outcome unknown": a call that must not be
+# repeated "raised" something other than ToolRefused, or was "lost" with its process.
+CallOutcome = Literal["ok", "refused", "failed", "fault", "raised", "lost"]
+ApprovalKind = Literal["call", "plan", "outcome"]
+
+_BODIES: dict[str, type["Body"]] = {}
+
+
+class Body:
+    """The type of an event is its class's name in snake case."""
+
+    type: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls.type = re.sub("(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+        _BODIES[cls.type] = cls
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RunStarted(Body):
+    task: JsonObject
+    task_hash: str = ""
+    user: str | None = None
+    tags: list[str] = field(default_factory=list)
+    ref: str | None = None
+    tracked: bool = False  # the agent keeps its own control flow, and each turn is an attempt
+    tools: list[str] | None = None  # set when the run was narrowed
+    protected: dict[str, str] = field(default_factory=dict)  # path to content hash
+    setup: JsonObject = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RunResumed(Body):
+    setup: JsonObject
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AttemptStarted(Body):
+    policy: str
+    shown: str = "nothing"
+    changed: bool = False  # `shown` was changed, because the last attempt repeated the one before
+    lessons: list[JsonObject] = field(default_factory=list)  # id, version
+    reflections: list[JsonObject] = field(default_factory=list)  # run, seq
+    prompts: str = ""  # one hash over all prompt files
+    task: JsonObject | None = None  # a tracked run's turn
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelCalled(Body):
+    role: str
+    model: str
+    request_hash: str
+    prompt: str | None  # NAME@HASH
+    reply: JsonObject
+    input_tokens: int
+    output_tokens: int
+    usd: float | None
+    estimated: bool = False  # the provider gave no usage, so the reservation was charged
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelFailed(Body):
+    role: str
+    model: str
+    error: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = 0.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spent(Body):
+    """What an actor reports of model calls that it made by itself."""
+
+    input_tokens: int
+    output_tokens: int
+    usd: float | None
+    role: str = "actor"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CallDecided(Body):
+    """The fields that the three answers to a call share."""
+
+    tool: str
+    args: JsonObject
+    args_hash: str
+    nth: int  # how many identical calls came before it in the attempt
+    policy: str
+    rule: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CallStarted(CallDecided):
+    effect: Effect | None
+    approval: str | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CallDenied(CallDecided):
+    reason: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CallRepeated(CallDecided):
+    """An irreversible call got the result of an earlier one, and did not run."""
+
+    call: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CallFinished(Body):
+    call: int  # the seq of its CallStarted
+    outcome: CallOutcome
+    result: Json = None
+    error: str | None = None
+    error_type: str | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CallSettled(Body):
+    call: int
+    happened: bool
+    result: Json = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ApprovalRequested(Body):
+    id: str
+    kind: ApprovalKind
+    tool: str
+    args: JsonObject
+    args_hash: str
+    rule: str
+    reason: str
+    policy: str
+    expires_at: float | None = None  # an unknown outcome never expires
+    call: int | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ApprovalAnswered(Body):
+    id: str
+    approved: bool
+    reason: str = ""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OwnerTold(Body):
+    """The webhook for this approval was delivered."""
+
+    id: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Planned(Body):
+    text: str
+    approval: str | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Critiqued(Body):
+    subject: str  # "plan" or "output"
+    round: int
+    draft: Json
+    verdict: JsonObject
+    stop_reason: str | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StepChecked(Body):
+    """One fixed step of a workflow."""
+
+    name: str
+    result: Json
+    verdict: JsonObject | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AttemptEnded(Body):
+    output: Json = None
+    error: str | None = None
+    fault: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluated(Body):
+    passed: bool | None
+    score: float | None
+    feedback: str
+    source: Source
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(self.passed, self.score, self.feedback, self.source)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FeedbackGiven(Evaluated):
+    correction: Json = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reflected(Body):
+    text: str
+    audience: str  # a keyed hash of the scope and the task's key
+    expires_at: float
+    step: int | None = None  # the step that went wrong, counted within the attempt
+    during: bool = False  # written after a step, while the attempt went on
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Noted(Body):
+    kind: Literal["no_reflection", "reflector_fault", "diverged", "webhook_failed"]
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RunStopped(Body):
+    status: Status
+    stop_reason: str
+
+
+@dataclass(frozen=True)
+class Event:
+    run: str
+    seq: int
+    attempt: int  # 0 for events of the whole run
+    at: float
+    tenant: str
+    agent: str
+    author: str
+    body: Body
+
+    def to_json(self) -> JsonObject:
+        fields = {name: value for name, value in vars(self).items() if name != "body"}
+        return {**fields, "type": self.body.type, "payload": vars(self.body)}
+
+    @classmethod
+    def from_json(cls, value: JsonObject) -> "Event":
+        envelope = (value[name] for name in ("run", "seq", "attempt", "at", "tenant", "agent", "author"))
+        return cls(*envelope, body_from(value["type"], value["payload"]))  # type: ignore[call-arg]
+
+
+def body_from(kind: str, payload: JsonObject) -> Body:
+    try:
+        return _BODIES[kind](**payload)
+    except (KeyError, TypeError) as error:
+        raise StoreError(
+            f"A {kind} event cannot be read ({error}). A newer lessonloop may have written it; "
+            "if not, run `lessonloop audit verify`."
+        ) from error
+
+
+def verdict_fields(verdict: Verdict) -> JsonObject:
+    return dataclasses.asdict(verdict)

@@ -1,0 +1,223 @@
+"""What a run's events add up to. The loops, the decisions and `why` all read this."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from lessonloop.core import events as ev
+from lessonloop.core.events import Event
+from lessonloop.core.task import Scope, Task
+from lessonloop.core.values import Json
+from lessonloop.core.verdict import SOURCES, Verdict
+
+
+@dataclass(frozen=True)
+class Usage:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = 0.0  # None once a call had no known price
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            None if self.usd is None or other.usd is None else self.usd + other.usd,
+        )
+
+
+@dataclass
+class CallRecord:
+    """A call that started."""
+
+    seq: int
+    attempt: int
+    started: ev.CallStarted
+    finished: ev.CallFinished | None = None
+    settled: ev.CallSettled | None = None
+
+    @property
+    def repeatable(self) -> bool:
+        return self.started.effect in ("read", "write")
+
+    @property
+    def unknown(self) -> bool:
+        """Whether the outcome is unknown and the owner has yet to settle it."""
+        return not self.settled and self.finished is not None and self.finished.outcome in ("raised", "lost")
+
+    @property
+    def happened(self) -> bool | None:
+        """None while it runs, and while its outcome is unknown."""
+        if self.finished is None or self.unknown:
+            return None
+        return self.finished.outcome == "ok" or bool(self.settled and self.settled.happened)
+
+    @property
+    def result(self) -> Json:
+        if self.finished and self.finished.outcome == "ok":
+            return self.finished.result
+        return self.settled.result if self.settled else None
+
+
+@dataclass
+class ApprovalRecord:
+    seq: int
+    attempt: int
+    asked: ev.ApprovalRequested
+    answer: ev.ApprovalAnswered | None = None
+    used: bool = False
+
+    def state(self, now: float) -> str:
+        if self.used:
+            return "settled" if self.asked.kind == "outcome" else "used"
+        if self.answer and not self.answer.approved:
+            return "denied"
+        if self.asked.expires_at is not None and now >= self.asked.expires_at:
+            return "expired"
+        return "approved" if self.answer else "waiting"
+
+
+@dataclass
+class AttemptRecord:
+    number: int
+    started: ev.AttemptStarted
+    events: list[Event] = field(default_factory=list)
+    steps: list[Event] = field(default_factory=list)  # its decided calls
+    ended: ev.AttemptEnded | None = None
+    verdict: Verdict | None = None
+    reflections: list[ev.Reflected] = field(default_factory=list)
+    reflected: bool = False  # the reflector has had its turn
+
+    @property
+    def output(self) -> Json:
+        return self.ended.output if self.ended else None
+
+    @property
+    def failed(self) -> bool:
+        return self.verdict is not None and self.verdict.passed is False
+
+    @property
+    def error(self) -> str | None:
+        if self.ended and self.ended.error:
+            return self.ended.error
+        if self.verdict and self.verdict.passed is None and self.verdict.feedback:
+            return self.verdict.feedback
+        notes = (event.body for event in self.events if isinstance(event.body, ev.Noted))
+        return next((note.text for note in notes if note.kind == "reflector_fault"), None)
+
+    def merit(self) -> tuple[bool, bool, bool, float]:
+        verdict = self.verdict or Verdict(None)
+        answered = self.ended is not None and self.ended.error is None
+        return verdict.passed is True, answered, verdict.passed is not None, verdict.score or 0.0
+
+
+_OWNERS_TIME = (ev.RunResumed, ev.ApprovalAnswered, ev.CallSettled, ev.FeedbackGiven)
+
+
+class RunRecord:
+    def __init__(self, events: Iterable[Event]) -> None:
+        first, *rest = events
+        assert isinstance(first.body, ev.RunStarted)
+        self.id = first.run
+        self.started = first.body
+        self.scope = Scope(first.tenant, first.agent, self.started.user, tuple(self.started.tags))
+        self.events = [first]
+        self.attempts: dict[int, AttemptRecord] = {}
+        self.calls: dict[int, CallRecord] = {}
+        self.approvals: dict[str, ApprovalRecord] = {}
+        self.usage: defaultdict[str, Usage] = defaultdict(Usage)
+        self.steps = 0
+        self.seconds = 0.0  # spent working: waiting for the owner is left out
+        self.stopped: ev.RunStopped | None = None
+        self.returned: AttemptRecord | None = None  # fixed at the end, whatever is said of it later
+        for event in rest:
+            self.apply(event)
+
+    def task_of(self, attempt: AttemptRecord | None = None) -> Task:
+        return Task(**(attempt and attempt.started.task) or self.started.task)
+
+    @property
+    def latest(self) -> AttemptRecord | None:
+        return self.attempts[max(self.attempts)] if self.attempts else None
+
+    @property
+    def best(self) -> AttemptRecord | None:
+        """Of equals, the earliest. A conversation has no rival attempts, so it is its last turn."""
+        if self.started.tracked:
+            return self.latest
+        if self.returned:
+            return self.returned
+        return max(self.attempts.values(), key=AttemptRecord.merit, default=None)
+
+    def waiting(self, now: float) -> list[ApprovalRecord]:
+        return [approval for approval in self.approvals.values() if approval.state(now) == "waiting"]
+
+    def apply(self, event: Event) -> None:
+        body = event.body
+        if self.stopped is None and not isinstance(body, _OWNERS_TIME):
+            self.seconds += max(0.0, event.at - self.events[-1].at)
+        self.events.append(event)
+        match body:
+            case ev.RunResumed():
+                self.stopped = None
+            case ev.RunStopped():
+                self.stopped = body
+                self.returned = None if body.status == "waiting" else self.best
+            case ev.AttemptStarted():
+                self.stopped = None
+                self.attempts[event.attempt] = AttemptRecord(event.attempt, body)
+            case ev.ModelCalled() | ev.ModelFailed() | ev.Spent():
+                self.steps += 1
+                self.usage[body.role] += Usage(1, body.input_tokens, body.output_tokens, body.usd)
+            case ev.CallDecided():
+                self.steps += 1
+                if isinstance(body, ev.CallStarted):
+                    self.calls[event.seq] = CallRecord(event.seq, event.attempt, body)
+                    self._use(body.approval)
+            case ev.CallFinished() | ev.CallSettled():
+                self._finish(self.calls[body.call], body)
+            case ev.Planned():
+                self._use(body.approval)
+            case ev.ApprovalRequested():
+                self.approvals[body.id] = ApprovalRecord(event.seq, event.attempt, body)
+            case ev.ApprovalAnswered():
+                self.approvals[body.id].answer = body
+        if attempt := self.attempts.get(event.attempt):
+            _apply_to_attempt(attempt, event)
+
+    def _use(self, approval: str | None) -> None:
+        if approval:
+            self.approvals[approval].used = True
+
+    def _finish(self, call: CallRecord, body: ev.CallFinished | ev.CallSettled) -> None:
+        was_unknown = call.unknown
+        if isinstance(body, ev.CallSettled):
+            call.settled = body
+        else:
+            call.finished = body
+        if was_unknown and not call.unknown:
+            for approval in self.approvals.values():
+                approval.used |= approval.asked.call == call.seq
+
+
+def _apply_to_attempt(attempt: AttemptRecord, event: Event) -> None:
+    attempt.events.append(event)
+    match body := event.body:
+        case ev.CallDecided():
+            attempt.steps.append(event)
+        case ev.AttemptEnded():
+            attempt.ended = body
+        case ev.Evaluated():
+            known = attempt.verdict if attempt.verdict and attempt.verdict.passed is not None else None
+            if known is None or SOURCES.index(body.source) >= SOURCES.index(known.source):
+                attempt.verdict = body.verdict
+        case ev.Reflected():
+            attempt.reflections.append(body)
+            attempt.reflected |= not body.during
+        case ev.Noted(kind="no_reflection" | "reflector_fault") if attempt.ended:
+            attempt.reflected = True

@@ -1,0 +1,171 @@
+"""What becomes of a call, given the policy and the run so far. This is the table of effects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from lessonloop.core import events as ev
+from lessonloop.core.decision import Decision, strictest
+from lessonloop.core.masking import holds_mask
+from lessonloop.core.record import CallRecord
+from lessonloop.core.tools import Effect, stricter_effect
+from lessonloop.core.values import JsonObject
+from lessonloop.policy.controls import Controls
+from lessonloop.policy.history import History
+from lessonloop.policy.policy import Facts, Policy
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    args: JsonObject  # unmasked, and never stored
+    masked_args: JsonObject
+    attempt: int
+    nth: int
+    task: JsonObject
+    effect: Effect | None = None
+    # "own" is a command actor's turn, "plan" a plan put up for approval, "missing" no tool at all.
+    kind: Literal["tool", "own", "plan", "missing"] = "tool"
+    # The call may be replayed, but must not start: the run is "parked" or its budget is "spent".
+    hold: Literal["parked", "spent"] | None = None
+    diverged: bool = False  # a resumed actor has not asked again for an effect that it had caused
+    approval_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Answer:
+    do: Literal["run", "replay", "wait", "deny", "hold"]
+    event: ev.Body | None = None  # to be stored first
+    seq: int | None = None  # of the step to replay
+    approval: str | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Moment:
+    """What a decision needs from the outside world."""
+
+    now: float
+    args_hash: str
+    approval_id: str  # for the request, if one is made
+
+
+def answer(call: Call, history: History, policy: Policy, controls: Controls, moment: Moment) -> Answer:
+    if recorded := _recorded(call, history, moment):
+        return recorded
+    if call.hold == "spent":
+        return Answer("hold")
+
+    effect = stricter_effect(call.effect, policy.effect(call.tool, history.scope.agent))
+    shared = (call.tool, call.masked_args, moment.args_hash, call.nth, policy.hash)
+    twins = [] if effect in ("read", "write") else history.calls_like.get(moment.args_hash, [])
+    if doubtful := next((twin for twin in twins if twin.unknown), None):
+        return _wait_for_outcome(history, doubtful)
+    done = [twin for twin in twins if twin.happened and twin.attempt < call.attempt]
+    if effect == "irreversible" and call.nth < len(done):
+        repeated = ev.CallRepeated(*shared, "once", done[call.nth].seq)
+        return Answer("hold") if call.hold else Answer("replay", repeated)
+
+    decision = strictest(_decisions(call, effect, twins, history, policy, controls))
+    approval = history.latest_approval.get(moment.args_hash)
+    state = approval.state(moment.now) if approval else None
+    if approval and approval.answer and state == "denied" and decision.outcome != "deny":
+        decision = Decision("deny", "owner", f"The owner denied it. {approval.answer.reason}".strip())
+
+    if decision.outcome == "ask" and state != "approved":
+        if approval and state == "waiting":
+            return Answer("wait", approval=approval.asked.id)
+        return Answer("wait", _request(call, decision, policy, moment), approval=moment.approval_id)
+    if call.hold:
+        return Answer("hold")
+    if decision.outcome == "deny":
+        reason = decision.reason or f"The policy denies it ({decision.rule})."
+        return Answer("deny", ev.CallDenied(*shared, decision.rule, reason), reason=reason)
+    # Used up even when it was not needed, or it would be left over for a second, identical call.
+    used = approval.asked.id if approval and state in ("approved", "waiting") else None
+    if call.kind == "plan":
+        return Answer("run", ev.Planned(call.masked_args["plan"], used))
+    return Answer("run", ev.CallStarted(*shared, decision.rule, effect, used))
+
+
+def _recorded(call: Call, history: History, moment: Moment) -> Answer | None:
+    """A resumed attempt gets the answers that it got before."""
+    step = history.answers.get((call.attempt, moment.args_hash, call.nth))
+    if step is None:
+        return None
+    if started := history.calls.get(step.seq):
+        if started.finished is None:
+            return None
+        if started.finished.outcome == "lost" and not started.happened:
+            return _wait_for_outcome(history, started) if started.unknown else None
+    return Answer("replay", seq=step.seq)
+
+
+def _wait_for_outcome(history: History, call: CallRecord) -> Answer:
+    requests = (item.asked for item in history.approvals.values())
+    return Answer("wait", approval=next(asked.id for asked in requests if asked.call == call.seq))
+
+
+def _decisions(
+    call: Call,
+    effect: Effect | None,
+    twins: list[CallRecord],
+    history: History,
+    policy: Policy,
+    controls: Controls,
+) -> Iterator[Decision]:
+    if call.kind == "plan":
+        yield Decision("ask", "plan", "Plans need the owner's approval.")
+        return
+    if call.kind == "missing":
+        yield Decision("deny", "tools", f"There is no tool named {call.tool}.")
+    narrowed = history.started.tools
+    if call.kind == "tool" and narrowed is not None and call.tool not in narrowed:
+        yield Decision("deny", "narrowed", f"This run may not use {call.tool}.")
+    if holds_mask(call.args):
+        yield Decision("deny", "masked", "An argument holds a masked value in place of the real one.")
+
+    scope = history.scope
+    facts = Facts(
+        tool=call.tool,
+        args=call.args,
+        agent=scope.agent,
+        tenant=scope.tenant,
+        user=scope.user,
+        task=call.task,
+        history=history.entries,
+        count=history.count,
+        last=history.last,
+    )
+    yield policy.decide(facts, own=call.kind == "own")
+
+    if effect != "read" and (control := controls.named_in(call.args)):
+        yield Decision("ask", "controls", f"The call names {control}, which only the owner may change.")
+    if effect in ("read", "write"):
+        return
+    if call.tool in history.in_doubt:
+        yield Decision("ask", "once", f"An earlier call to {call.tool} had an unknown outcome.")
+    if call.diverged:
+        yield Decision("ask", "diverged", "The resumed actor is not repeating the calls that it made before.")
+    if effect == "irreversible":
+        if any(twin.happened is not False for twin in twins):
+            yield Decision("ask", "once", "This exact call has been made already.")
+        earlier = (other for other in history.running.values() if other.attempt < call.attempt)
+        if history.first_done.get(call.tool, call.attempt) < call.attempt or any(
+            other.started.tool == call.tool for other in earlier
+        ):
+            yield Decision("ask", "once", f"An earlier attempt called {call.tool} with other arguments.")
+
+
+def _request(call: Call, decision: Decision, policy: Policy, moment: Moment) -> ev.ApprovalRequested:
+    return ev.ApprovalRequested(
+        id=moment.approval_id,
+        kind="plan" if call.kind == "plan" else "call",
+        tool=call.tool,
+        args=call.masked_args,
+        args_hash=moment.args_hash,
+        rule=decision.rule,
+        reason=decision.reason,
+        policy=policy.hash,
+        expires_at=moment.now + call.approval_seconds,
+    )

@@ -1,0 +1,158 @@
+"""Model calls: fitted to the context, reserved, retried, logged, and replayed on a resume."""
+
+import asyncio
+import dataclasses
+import random
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
+
+from lessonloop.core import events as ev
+from lessonloop.core.cutting import cut
+from lessonloop.core.errors import CutOff, Fault, ModelFault, SetupError, describe
+from lessonloop.core.masking import holds_mask
+from lessonloop.core.model import Message, Model, Reply, Request, Role, ToolCall
+from lessonloop.core.record import Usage
+from lessonloop.core.replies import without_reasoning
+from lessonloop.core.values import JsonObject, digest, to_json
+from lessonloop.prompts import Prompt
+from lessonloop.running.session import Session
+
+TRIES = 6
+FIRST_DELAY = 0.25
+LONGEST_DELAY = 120.0
+# In bytes, for one tool result or other quoted text, however large the context is.
+_MOST_QUOTED, _MOST_QUOTED_SMALL, _LEAST_QUOTED = 100_000, 2_000, 200
+# A model cannot do its job with a part of these.
+_NEVER_CUT = ("task", "rubric", "draft", "instructions")
+
+
+class Asking:
+    """The model calls of one attempt."""
+
+    def __init__(self, session: Session, attempt: int) -> None:
+        self._session = session
+        self._attempt = attempt
+        self._recorded: defaultdict[str, deque[JsonObject]] = defaultdict(deque)
+        for event in session.record.attempts[attempt].events:
+            # A masked reply is asked for again, because it cannot stand in for the real one.
+            if isinstance(event.body, ev.ModelCalled) and not holds_mask(event.body.reply):
+                self._recorded[event.body.request_hash].append(event.body.reply)
+
+    def model(self, role: Role) -> Model:
+        if (model := self._session.setup.models.get(role)) is None:
+            raise SetupError(f"The {role} needs a model. Name one with `model=` or --model.")
+        return model
+
+    async def prompt(
+        self,
+        role: Role,
+        name: str,
+        values: Mapping[str, str],
+        shape: Request = Request(()),  # noqa: B008 - frozen
+    ) -> str:
+        """Fill a prompt file and return the reply's text. `shape` gives the request's other fields."""
+        prompt = self._session.setup.prompts.get(name, small=self.model(role).small)
+        if role != "actor":
+            values = {key: self._session.masker.text(value) for key, value in values.items()}
+
+        def build(limit: int) -> Request:
+            filled = prompt.fill(fitted_values(values, limit))
+            system = (Message("system", filled.system),) if filled.system else ()
+            return dataclasses.replace(
+                shape, messages=(*system, Message("user", filled.user)), opening=filled.opening
+            )
+
+        return (await self.ask(role, build, prompt)).text
+
+    async def ask(self, role: Role, build: Callable[[int], Request], prompt: Prompt | None = None) -> Reply:
+        """`build` makes the request, with quoted text cut to the number of bytes that it is given."""
+        self._session.check()
+        model = self.model(role)
+        await model.load()
+        request, input_tokens = _fit(model, build)
+        request_hash = digest(self._session.masker.value(to_json([role, request])))
+        if recorded := self._recorded.get(request_hash):
+            stored = recorded.popleft()
+            reply = Reply(**{**stored, "calls": tuple(ToolCall(**call) for call in stored["calls"])})
+        else:
+            reply, used = await self._send(role, model, request, input_tokens)
+            stored = {name: getattr(reply, name) for name in ("text", "calls", "cut_off", "refused")}
+            self._session.masker.notice(to_json(stored))
+            called = ev.ModelCalled(
+                role=role,
+                model=model.name,
+                request_hash=request_hash,
+                prompt=f"{prompt.name}@{prompt.hash}" if prompt else None,
+                reply=stored,
+                input_tokens=used.input_tokens,
+                output_tokens=used.output_tokens,
+                usd=used.usd,
+                estimated=reply.input_tokens is None or reply.output_tokens is None,
+            )
+            self._session.log(self._attempt, called, role)
+        if reply.cut_off:
+            raise CutOff(f"The {role}'s reply was cut off at the token limit.")
+        if reply.refused:
+            raise Fault(f"The {role}'s model refused to answer.")
+        if not reply.text and not reply.calls:
+            raise Fault(f"The {role}'s reply was empty.")
+        return reply
+
+    async def _send(
+        self, role: Role, model: Model, request: Request, input_tokens: int
+    ) -> tuple[Reply, Usage]:
+        meter, wanted = self._session.meter, request.max_tokens or model.reply_tokens
+        tried = 0
+        while True:
+            tried += 1
+            reserved = meter.reserve(model, input_tokens, wanted)
+            try:
+                reply = await model.complete(dataclasses.replace(request, max_tokens=reserved.output_tokens))
+            except asyncio.CancelledError:
+                self._failed(role, model, "The request was abandoned.", reserved, reserved)
+                raise
+            except Exception as error:
+                fault = error if isinstance(error, ModelFault) else ModelFault(describe(error))
+                self._failed(role, model, str(fault), reserved, reserved if fault.maybe_billed else Usage())
+                delay = fault.retry_after or FIRST_DELAY * 2 ** (tried - 1) * random.uniform(1, 1.5)
+                if not fault.passing or tried == TRIES or delay > LONGEST_DELAY:
+                    raise fault from None
+                if delay >= meter.seconds_left:
+                    raise meter.halt("seconds") from fault
+                await asyncio.sleep(delay)
+                continue
+            used = _usage(model, reply, reserved)
+            meter.settle(reserved, used)
+            if reply.cut_off and reserved.output_tokens < wanted:
+                meter.halt(meter.spent() or ("usd" if meter.budget.usd else "tokens"))
+            return dataclasses.replace(reply, text=without_reasoning(reply.text).strip()), used
+
+    def _failed(self, role: Role, model: Model, error: str, reserved: Usage, used: Usage) -> None:
+        self._session.meter.settle(reserved, used)
+        failed = ev.ModelFailed(role, model.name, error, used.input_tokens, used.output_tokens, used.usd)
+        self._session.log(self._attempt, failed, role)
+
+
+def fitted_values(values: Mapping[str, str], limit: int) -> dict[str, str]:
+    return {key: value if key in _NEVER_CUT else cut(value, limit) for key, value in values.items()}
+
+
+def _fit(model: Model, build: Callable[[int], Request]) -> tuple[Request, int]:
+    """Halve the room for quoted text until the request fits, or nothing more can be cut."""
+    limit = _MOST_QUOTED_SMALL if model.small else _MOST_QUOTED
+    while True:
+        request = build(limit)
+        tokens = model.count_tokens(request)
+        if (
+            tokens + (request.max_tokens or model.reply_tokens) <= model.context_tokens
+            or limit == _LEAST_QUOTED
+        ):
+            return request, tokens
+        limit = max(_LEAST_QUOTED, limit // 2)
+
+
+def _usage(model: Model, reply: Reply, reserved: Usage) -> Usage:
+    if reply.input_tokens is None or reply.output_tokens is None:
+        return reserved
+    usd = model.price(reply.input_tokens, reply.output_tokens) if reply.usd is None else reply.usd
+    return Usage(1, reply.input_tokens, reply.output_tokens, usd)

@@ -1,0 +1,264 @@
+"""Tool calls: decided, stored, run and stored again. The sync path needs no event loop."""
+
+import asyncio
+import builtins
+import contextlib
+import copy
+import dataclasses
+import inspect
+import threading
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from lessonloop.core import events as ev
+from lessonloop.core.errors import Fault, Halt, ToolDenied, ToolRefused, describe, is_fault
+from lessonloop.core.masking import holds_mask
+from lessonloop.core.record import CallRecord
+from lessonloop.core.run import approval_from
+from lessonloop.core.task import Task
+from lessonloop.core.threads import in_thread, invoke, run_sync, running_loop
+from lessonloop.core.tools import IDEMPOTENCY_KEY, Tool
+from lessonloop.core.trace import call_of
+from lessonloop.core.values import Json, JsonObject, digest, same_numbers, to_json
+from lessonloop.running.session import Session, logger
+
+
+@dataclass
+class Pending:
+    """A call on its way through."""
+
+    tool: Tool[..., Any] | None
+    args: dict[str, Any]  # as the actor gave them
+    call: JsonObject  # a policy.calls.Call
+    caller: object  # the thread or asyncio task that made it
+    answer: JsonObject = dataclasses.field(default_factory=dict)
+    step: ev.Event | None = None  # set once the call has its place in the log
+
+
+class Calling:
+    """The tool calls of one attempt."""
+
+    def __init__(self, session: Session, attempt: int, task: Task) -> None:
+        self._session = session
+        self._attempt = attempt
+        self._task = to_json(task)
+        self._made: Counter[str] = Counter()
+        self._told: set[object] = set()  # callers that know that the run is parked
+        self._lock = threading.Lock()
+        self._masks_replayed = False
+        self._ended = False
+        record = session.record
+        steps = record.attempts[attempt].steps
+        calls = (record.calls.get(step.seq) for step in steps)
+        self.not_replayed = {call.seq: call for call in calls if call and call.happened}
+
+    @property
+    def closed(self) -> bool:
+        """An actor that was abandoned, or that kept its attempt, can do nothing more."""
+        return self._ended or self._session.stopped
+
+    def close(self) -> None:
+        self._ended = True
+
+    def prepare(self, name: str, args: dict[str, Any], tool: Tool[..., Any] | None, kind: str) -> Pending:
+        session = self._session
+        if self.closed and kind != "own":
+            raise ToolDenied(f"{name} was not called: attempt {self._attempt} has ended.")
+        caller = (asyncio.current_task() if running_loop() else None) or threading.current_thread()
+        if session.failure or caller in self._told:
+            session.check()
+        try:
+            plain = to_json(args, _no_json_form)
+        except TypeError as error:
+            raise ToolDenied(f"{name} was not called: {error}") from None
+        session.masker.notice(plain)
+        effective = _with_defaults(tool, plain)
+        with self._lock:
+            identity = digest([name, same_numbers(effective)])
+            nth = self._made[identity]
+            self._made[identity] += 1
+        call = {
+            "tool": name,
+            "args": effective,
+            "masked_args": session.masker.value(effective),
+            "attempt": self._attempt,
+            "nth": nth,
+            "task": self._task,
+            "effect": tool and tool.effect,
+            "kind": kind,
+            "approval_seconds": session.setup.oversight.expires_seconds,
+        }
+        # A copy, so that the tool gets what was decided on, whatever the actor changes meanwhile.
+        return Pending(tool, copy.deepcopy(args), call, caller)
+
+    def call(self, pending: Pending) -> Json:
+        if self._decide(pending):
+            run_sync(self._ask_owner(pending))
+        return self._run(pending) if self._may_run(pending) else self._replay(pending)
+
+    async def acall(self, pending: Pending, hand_over: Callable[..., Awaitable[Any]] = in_thread) -> Json:
+        if not await self.admit(pending):
+            return self._replay(pending)
+        assert pending.tool is not None
+        if not inspect.iscoroutinefunction(pending.tool.function):
+            return await hand_over(self._run, pending)
+        with self._recording(pending) as arguments:
+            result = await pending.tool.function(*arguments.args, **arguments.kwargs)
+        return self._finish(pending, result)
+
+    async def admit(self, pending: Pending) -> bool:
+        """True if the call may run, and False if it has a recorded result. Otherwise it raises."""
+        if self._decide(pending):
+            await self._ask_owner(pending)
+        return self._may_run(pending)
+
+    def _decide(self, pending: Pending) -> bool:
+        """True if there is a question that the approver could answer."""
+        session = self._session
+        if session.stopped:
+            raise Halt(f"{pending.call['tool']} was not called: the run has stopped.")
+        limit = session.meter.take_step()
+        diverged = any(not call.repeatable for call in list(self.not_replayed.values()))
+        hold = "spent" if limit else "parked" if session.waiting else None
+        answer = pending.answer = session.decide({**pending.call, "hold": hold, "diverged": diverged})
+        if answer["seq"] and answer["do"] != "wait":
+            pending.step = session.record.events[answer["seq"] - 1]
+        counted = pending.step and pending.step.seq >= session.first_seq and pending.call["kind"] != "plan"
+        if not limit and not counted:
+            session.meter.return_step()
+        if limit and answer["do"] == "hold":
+            raise session.meter.halt(limit)
+        return bool(
+            answer["do"] == "wait"
+            and session.setup.oversight.approver
+            and not session.waiting
+            and session.record.approvals[answer["approval"]].asked.kind != "outcome"
+        )
+
+    async def _ask_owner(self, pending: Pending) -> None:
+        session = self._session
+        approver = session.setup.oversight.approver
+        assert approver is not None
+        approval = approval_from(session.record, session.record.approvals[pending.answer["approval"]])
+        try:
+            with session.meter.paused():
+                reply = await invoke(approver, dataclasses.replace(approval, args=to_json(approval.args)))
+        except Exception as error:
+            logger.warning(
+                "The approver raised, so the run is parked: %s", session.masker.text(describe(error))
+            )
+            return
+        if isinstance(reply, bool):
+            author = getattr(approver, "author", "approver")
+            session.log(self._attempt, ev.ApprovalAnswered(approval.id, reply), author)
+            self._decide(pending)
+
+    def _may_run(self, pending: Pending) -> bool:
+        session, answer, name = self._session, pending.answer, pending.call["tool"]
+        if answer["do"] == "wait":
+            asked = session.record.approvals[answer["approval"]].asked
+            session.waiting = session.waiting or f"waiting for the owner: {name} ({asked.id}). {asked.reason}"
+        if answer["do"] in ("wait", "hold"):
+            self._told.add(pending.caller)
+            raise Halt(f"{name} was not called: the run is {session.waiting}")
+        assert pending.step is not None
+        if isinstance(denied := pending.step.body, ev.CallDenied):
+            if denied.rule == "masked" and self._masks_replayed:
+                session.stuck = (
+                    f"masked value: {name} needs a secret from a result, which the log does not keep"
+                )
+            raise ToolDenied(f"{name} was denied. {denied.reason}")
+        return bool(answer["do"] == "run")
+
+    def _run(self, pending: Pending) -> Json:
+        assert pending.tool is not None
+        with self._recording(pending) as arguments:
+            result = pending.tool.function(*arguments.args, **arguments.kwargs)
+            if inspect.isawaitable(result):
+                result = run_sync(_awaited(result))
+        return self._finish(pending, result)
+
+    @contextlib.contextmanager
+    def _recording(self, pending: Pending) -> Iterator[inspect.BoundArguments]:
+        """Stores a failure. After Ctrl-C or a cancellation there is only the intent, as after a crash."""
+        assert pending.step is not None
+        call = self._session.record.calls[pending.step.seq]
+        try:
+            yield _bind(pending, call)
+        except Exception as error:
+            outcome: ev.CallOutcome = "fault" if is_fault(error) else "failed"
+            if isinstance(error, ToolRefused):
+                outcome = "refused"
+            elif not call.repeatable:
+                outcome = "raised"
+            finished = ev.CallFinished(call.seq, outcome, None, describe(error), type(error).__name__)
+            self._session.log(self._attempt, finished, "tool")
+            raise
+
+    def _finish(self, pending: Pending, result: object) -> Json:
+        assert pending.step is not None
+        session, seq, value = self._session, pending.step.seq, to_json(result)
+        session.masker.notice(value)
+        session.log(self._attempt, ev.CallFinished(seq, "ok", value), "tool")
+        if not session.record.calls[seq].repeatable:
+            session.results[seq] = to_json(value)
+        return value
+
+    def _replay(self, pending: Pending) -> Json:
+        assert pending.step is not None
+        call = call_of(self._session.record, pending.step)
+        assert call is not None and call.finished is not None
+        self.not_replayed.pop(call.seq, None)
+        if not call.happened:
+            raise _rebuilt(call.finished)
+        result = to_json(self._session.results.get(call.seq, call.result))
+        self._masks_replayed |= holds_mask(result)
+        return result
+
+
+def _no_json_form(value: object) -> NoReturn:
+    raise TypeError(f"its arguments must be JSON values, and {value!r:.60} is not one.")
+
+
+def _with_defaults(tool: Tool[..., Any] | None, args: JsonObject) -> JsonObject:
+    """Rules, approvals and "once" go by what the tool will get, and not by how the call is spelled."""
+    parameters = tool.signature.parameters.values() if tool else ()
+    defaults = {
+        parameter.name: parameter.default
+        for parameter in parameters
+        if parameter.name not in args
+        and parameter.name != IDEMPOTENCY_KEY
+        and isinstance(parameter.default, str | int | float)
+    }
+    return {**args, **to_json(defaults)} if defaults else args
+
+
+def _bind(pending: Pending, call: CallRecord) -> inspect.BoundArguments:
+    assert pending.tool is not None
+    signature, args = pending.tool.signature, pending.args
+    if IDEMPOTENCY_KEY in signature.parameters:
+        if IDEMPOTENCY_KEY in args:
+            raise ToolRefused(f"{IDEMPOTENCY_KEY} is not for the actor to set.")
+        args = {**args, IDEMPOTENCY_KEY: f"{call.started.args_hash[:32]}-{call.started.nth}"}
+    try:
+        return signature.bind(**args)
+    except TypeError as error:
+        raise ToolRefused(f"{pending.tool.name}: {error}.") from None
+
+
+def _rebuilt(finished: ev.CallFinished) -> Exception:
+    """The recorded exception, as nearly as it can be had without loading code."""
+    name, text = finished.error_type or "", finished.error or ""
+    if finished.outcome == "refused":
+        return ToolRefused(text)
+    kind = getattr(builtins, name, None)
+    if isinstance(kind, type) and issubclass(kind, Exception):
+        with contextlib.suppress(TypeError):
+            return kind(text.removeprefix(name).removeprefix(": "))
+    return Fault(text) if finished.outcome == "fault" else RuntimeError(text)
+
+
+async def _awaited(result: Awaitable[Any]) -> Any:
+    return await result

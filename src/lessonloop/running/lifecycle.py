@@ -1,0 +1,216 @@
+"""Starting, resuming and stopping a run, and the turns of a tracked one."""
+
+import asyncio
+import contextlib
+import dataclasses
+import time
+from collections.abc import AsyncIterator, Sequence
+
+from lessonloop.core import events as ev
+from lessonloop.core.errors import Halt, SetupError, StoreError, describe
+from lessonloop.core.masking import Masker, holds_mask
+from lessonloop.core.record import RunRecord
+from lessonloop.core.run import Run, run_from, status_of
+from lessonloop.core.task import Scope, Task
+from lessonloop.core.threads import in_thread, off_the_caller
+from lessonloop.core.values import JsonObject, to_json
+from lessonloop.running import protection
+from lessonloop.running.agent import Agent
+from lessonloop.running.attempt import Attempt
+from lessonloop.running.reflection import reflect, wants_reflection
+from lessonloop.running.retry import end, evaluate, recall, retry
+from lessonloop.running.session import Session, logger
+from lessonloop.running.setup import Setup, inner_actor
+
+_POLL_SECONDS = 0.05
+
+
+async def start(setup: Setup, task: Task, scope: Scope, tools: Sequence[str] | None) -> Run:
+    await _load_actor(setup)
+    run = _open(setup, task, scope, tools, None, tracked=False)
+    async with _claimed(setup, run):
+        record = read(setup, run)
+        if record.stopped:  # someone resumed it before it was claimed here
+            return run_from(record)
+        if on_event := setup.oversight.on_event:
+            with contextlib.suppress(Exception):
+                on_event(record.events[0])
+        return await _advance(Session(setup, record, task))
+
+
+async def resume(setup: Setup, run: str, task: Task | None) -> Run:
+    async with _claimed(setup, run):
+        record = read(setup, run)
+        if record.started.tracked or (record.stopped and record.stopped.status != "waiting"):
+            return run_from(record)
+        if task is not None and _task_hash(setup, task) != record.started.task_hash:
+            raise SetupError(f"That is not the task that run {run} was started with.")
+        if task is None and holds_mask(record.started.task):
+            return _needs_its_task(record)
+        await _load_actor(setup)
+        session = Session(setup, record, task or record.task_of())
+        session.log(0, ev.RunResumed(setup.summary()))
+        session.recover()
+        return await _advance(session)
+
+
+@contextlib.asynccontextmanager
+async def turn(
+    setup: Setup, task: Task, scope: Scope, tools: Sequence[str] | None, ref: str | None
+) -> AsyncIterator[Attempt]:
+    """One turn of a run whose control flow is the caller's."""
+    run = _open(setup, task, scope, tools, ref, tracked=True)
+    # Turns may overlap. Only one that is alone can tell a lost call from one still running.
+    alone = setup.ledger.claim(run)
+    try:
+        session = Session(setup, read(setup, run), task)
+        if (session.record.scope.user, session.record.scope.tags) != (scope.user, scope.tags):
+            raise SetupError(f"The ref {ref!r} belongs to another user, or has other tags.")
+        if tools is not None and sorted(tools) != session.record.started.tools:
+            raise SetupError(f"The ref {ref!r} was opened with other tools. Narrow a run at its first turn.")
+        if alone:
+            session.recover()
+        for approval in session.record.waiting(time.time()):
+            if approval.asked.kind == "call":
+                session.waiting = f"waiting for the owner: {approval.asked.tool} ({approval.asked.id})"
+        work = await recall(session, task)
+        attempt, error = Attempt(work), None
+        try:
+            yield attempt
+        except Exception as raised:
+            error = raised
+            raise
+        finally:
+            # Unlike a parked attempt, a turn is never replayed, so it always ends.
+            waiting, session.waiting = session.waiting, None
+            end(work, attempt.output, None if waiting else error)
+            if not waiting and (attempt.output is not None or error):
+                await evaluate(work)
+            if wants_reflection(work):
+                with contextlib.suppress(Halt):
+                    await reflect(work)
+            session.waiting = waiting
+            await _stop(session, session.meter.reached or "the turn ended")
+    finally:
+        if alone:
+            setup.ledger.release(run)
+
+
+def read(setup: Setup, run: str) -> RunRecord:
+    return RunRecord(map(ev.Event.from_json, setup.ledger.events(run)))
+
+
+def _open(
+    setup: Setup, task: Task, scope: Scope, tools: Sequence[str] | None, ref: str | None, tracked: bool
+) -> str:
+    if unknown := sorted(set(tools or ()) - set(setup.tools)):
+        raise SetupError(f"A run can only be narrowed, and the loop has no tool named {unknown[0]!r}.")
+    masker = Masker(setup.secrets)
+    masker.notice(to_json(task))
+    for name in (scope.tenant, scope.agent, scope.user, *scope.tags):
+        if masker.value(name) != name:
+            raise SetupError("A tenant, agent, user or tag looks like a secret. These are stored: use an id.")
+    started = ev.RunStarted(
+        task=to_json(task),
+        task_hash=_task_hash(setup, task),
+        user=scope.user,
+        tags=list(scope.tags),
+        ref=ref,
+        tracked=tracked,
+        tools=None if tools is None else sorted(tools),
+        setup=setup.summary(),
+    )
+    payload: JsonObject = masker.value(vars(started))
+    payload["protected"] = protection.snapshot(setup.oversight.protect)
+    return setup.ledger.start(scope.tenant, scope.agent, ref, payload)
+
+
+def _task_hash(setup: Setup, task: Task) -> str:
+    return setup.ledger.fingerprint(to_json([task.text, task.data]))
+
+
+def _needs_its_task(record: RunRecord) -> Run:
+    """Nothing is stored, so the run can still be resumed."""
+    reason = "masked value: the task holds a secret, which the log does not keep"
+    error = f"The run was not resumed ({reason}). Give the task again: resume(run, task=...), or --task."
+    return dataclasses.replace(run_from(record), stop_reason=reason, error=error)
+
+
+async def _load_actor(setup: Setup) -> None:
+    """Before the run, so that a missing key is a set-up error and a download uses none of its time."""
+    if isinstance(inner_actor(setup.actor), Agent):
+        await setup.models["actor"].load()
+
+
+@contextlib.asynccontextmanager
+async def _claimed(setup: Setup, run: str) -> AsyncIterator[None]:
+    if not setup.ledger.claim(run):
+        logger.info("Run %s is being advanced elsewhere. Waiting for it.", run)
+        while not setup.ledger.claim(run):
+            await asyncio.sleep(_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        setup.ledger.release(run)
+
+
+async def _advance(session: Session) -> Run:
+    try:
+        reason = await (
+            retry(session) if session.meter.budget.seconds is None else _against_the_clock(session)
+        )
+    except Halt as halt:
+        reason = str(halt)
+    await _stop(session, reason)
+    return run_from(session.record, session.outputs)
+
+
+async def _against_the_clock(session: Session) -> str:
+    with off_the_caller():
+        attempts = asyncio.create_task(retry(session))
+    try:
+        while not attempts.done() and (left := session.meter.seconds_left) > 0:
+            await asyncio.wait([attempts], timeout=left)
+        if attempts.done():
+            return attempts.result()
+    finally:
+        attempts.cancel()
+        await asyncio.wait([attempts], timeout=5)
+    halt = session.meter.halt("seconds")
+    if (attempt := session.record.latest) and attempt.verdict is None and not session.waiting:
+        if attempt.ended is None:
+            session.log(attempt.number, ev.AttemptEnded(None, str(halt), fault=True))
+        session.log(attempt.number, ev.Evaluated(None, None, str(halt), "check"))
+    return session.meter.reason("seconds")
+
+
+async def _stop(session: Session, reason: str) -> None:
+    record = session.record
+    session.stopped = True
+    if not record.started.tracked and any(call.finished is None for call in record.calls.values()):
+        session.recover()
+    if session.waiting:
+        session.log(0, ev.RunStopped("waiting", session.waiting))
+    else:
+        session.log(0, ev.RunStopped(status_of(record), reason))
+    await _notify(session)
+
+
+async def _notify(session: Session) -> None:
+    """The webhook says that something waits. Arguments stay in the store."""
+    record, webhook = session.record, session.setup.oversight.webhook
+    for approval in record.waiting(time.time()) if webhook else ():
+        assert webhook is not None
+        asked = approval.asked
+        data = {"run": record.id, "tenant": record.scope.tenant, "agent": record.scope.agent}
+        data |= {name: getattr(asked, name) for name in ("id", "kind", "tool", "rule", "expires_at")}
+        told = any(isinstance(e.body, ev.OwnerTold) and e.body.id == asked.id for e in record.events)
+        try:
+            if not told:
+                await in_thread(webhook.send, {"type": "approval.waiting", "data": data}, asked.id)
+                session.log(0, ev.OwnerTold(asked.id))
+        except StoreError:
+            raise
+        except Exception as error:
+            logger.warning("The webhook failed: %s", session.masker.text(describe(error)))
+            session.log(0, ev.Noted("webhook_failed", describe(error)))

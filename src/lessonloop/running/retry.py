@@ -1,0 +1,160 @@
+"""Reflexion: recall, act, evaluate, reflect, and try again."""
+
+import contextlib
+from typing import Any
+
+from lessonloop.core import events as ev
+from lessonloop.core.errors import Halt, ModelFault, SetupError, StoreError, describe, is_fault
+from lessonloop.core.evaluation import evaluate_or_unknown
+from lessonloop.core.masking import holds_mask
+from lessonloop.core.task import Task
+from lessonloop.core.threads import in_thread, invoke
+from lessonloop.core.trace import ended_on_a_fault
+from lessonloop.core.values import to_json
+from lessonloop.core.verdict import Verdict
+from lessonloop.running import protection
+from lessonloop.running.attempt import Attempt
+from lessonloop.running.guidance import guidance_for, repeats, what_to_show
+from lessonloop.running.refine import make_plan, refine
+from lessonloop.running.reflection import reflect, wants_reflection
+from lessonloop.running.session import Session, logger
+from lessonloop.running.work import Judging, Work, can_write
+
+
+async def retry(session: Session) -> str:
+    """Go on from wherever the log ends, and return the stop reason."""
+    work = await _reopen(session) or await recall(session, session.task)
+    while True:
+        if work.record.verdict is None:
+            # A masked output cannot be judged, so the actor is replayed to get the real one.
+            if work.record.ended is None or holds_mask(work.record.output):
+                await act(work)
+            await evaluate(work)
+        if wants_reflection(work):
+            with contextlib.suppress(Halt):
+                await reflect(work)
+            session.check()
+        if reason := stop_reason(work):
+            return reason
+        work = await recall(session, session.task)
+
+
+def stop_reason(work: Work) -> str | None:
+    session, attempt = work.session, work.record
+    meter = session.meter
+    assert attempt.verdict is not None
+    if attempt.verdict.passed:
+        return "passed"
+    if session.stuck:
+        return session.stuck
+    if meter.reached and not attempt.failed:
+        return meter.reached
+    if session.setup.evaluator is None and attempt.error is None:
+        return "no evaluator"
+    if work.number >= meter.budget.attempts:
+        return meter.reason("attempts")
+    if undeclared := [call.started.tool for call in session.record.calls.values() if not call.started.effect]:
+        return f"undeclared effect: {undeclared[0]} may not be safe to repeat, so no later attempt starts"
+    if attempt.started.changed and repeats(session.record, work.number):
+        return "repeating: the attempts stayed the same after the guidance was changed"
+    return meter.reached or ((limit := meter.spent()) and meter.reason(limit))
+
+
+async def recall(session: Session, task: Task) -> Work:
+    """Start an attempt, with its lessons and reflections."""
+    setup, record = session.setup, session.record
+    shown, changed = what_to_show(record, setup.retry.show, can_write(setup, "reflector"))
+    query = {
+        "scope": to_json(record.scope),
+        "task": session.masker.text(task.text),
+        "tokens": setup.memory.tokens,
+        "audience": session.audience(task),
+        "window": setup.retry.window if shown in ("reflections", "both") else 0,
+    }
+    recalled = await in_thread(setup.ledger.recall, query)
+    started = ev.AttemptStarted(
+        policy=session.policy_hash,
+        shown=shown,
+        changed=changed,
+        lessons=[{"id": lesson["id"], "version": lesson["version"]} for lesson in recalled["lessons"]],
+        reflections=[{"run": item["run"], "seq": item["seq"]} for item in recalled["reflections"]],
+        prompts=setup.prompts.hash,
+        task=to_json(task) if record.started.tracked else None,
+    )
+    number = session.log(None, started).attempt
+    return Work(session, number, task, guidance_for(record, number, recalled))
+
+
+async def _reopen(session: Session) -> Work | None:
+    if (attempt := session.record.latest) is None:
+        return None
+    recalled = session.setup.ledger.quote(attempt.started.lessons, attempt.started.reflections)
+    return Work(session, attempt.number, session.task, guidance_for(session.record, attempt.number, recalled))
+
+
+async def act(work: Work) -> None:
+    setup = work.session.setup
+    try:
+        await make_plan(work)
+        output = await invoke(setup.actor, Attempt(work))
+        if (critic := setup.refine.output) is not None:
+            work.session.check()
+            assert not isinstance(critic, str)
+            output = await refine(work, "output", output, critic)
+    except StoreError:
+        raise
+    except Exception as error:
+        end(work, None, error)
+    else:
+        end(work, output, None)
+
+
+def end(work: Work, output: Any, error: BaseException | None) -> None:
+    """Store the attempt, unless it is parked: then a resume will carry it on."""
+    session = work.session
+    work.calling.close()
+    session.check()
+    if missed := work.calling.not_replayed:
+        tools = ", ".join(sorted({call.started.tool for call in missed.values()}))
+        text = f"The resumed actor did not repeat its earlier calls to {tools}. Those calls stand."
+        logger.warning(text)
+        session.log_once(work.number, ev.Noted("diverged", text))
+    if error is None:
+        session.outputs[work.number] = output
+        session.log(work.number, ev.AttemptEnded(output), "actor")
+        return
+    if isinstance(error, ModelFault | SetupError):
+        session.stuck = "the actor cannot run"
+    fault = bool(session.stuck) or isinstance(error, Halt) or is_fault(error)
+    fault = fault or ended_on_a_fault(session.record, work.record)
+    session.log(work.number, ev.AttemptEnded(None, describe(error), fault), "actor")
+
+
+async def evaluate(work: Work) -> None:
+    session = work.session
+    try:
+        verdict = await _verdict(work)
+    except Halt as halt:
+        session.check()
+        verdict = Verdict(None, feedback=str(halt))
+    # Looked at afterwards too, because evaluating may run the attempt's own code.
+    verdict = _tampering(work) or verdict
+    session.log(work.number, ev.Evaluated(**ev.verdict_fields(verdict)), "evaluator")
+
+
+async def _verdict(work: Work) -> Verdict:
+    session, ended = work.session, work.record.ended
+    assert ended is not None
+    if tampered := _tampering(work):
+        return tampered
+    if session.setup.evaluator is None:
+        return Verdict(None)
+    if ended.error is not None:
+        return Verdict(None if ended.fault else False, feedback=ended.error)
+    output = session.outputs.get(work.number, ended.output)
+    return await evaluate_or_unknown(session.setup.evaluator, work.task, output, Judging(work, "judge"))
+
+
+def _tampering(work: Work) -> Verdict | None:
+    paths = protection.changed(work.session.record.started.protected, work.session.setup.oversight.protect)
+    return protection.tampered(paths) if paths else None

@@ -1,0 +1,112 @@
+"""One stretch of a run in one process: from its start or resume, until it stops."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from lessonloop.core import events as ev
+from lessonloop.core.errors import Halt, StoreError
+from lessonloop.core.masking import Masker
+from lessonloop.core.record import RunRecord
+from lessonloop.core.task import Task
+from lessonloop.core.values import Json, JsonObject, canonical, to_json
+from lessonloop.running.meter import Meter
+from lessonloop.running.setup import Setup
+
+logger = logging.getLogger("lessonloop")
+
+
+class Session:
+    def __init__(self, setup: Setup, record: RunRecord, task: Task) -> None:
+        self.setup = setup
+        self.record = record
+        self.task = task
+        self.masker = Masker(setup.secrets)
+        self.masker.notice(to_json(task))
+        self.meter = Meter(setup.budget, record)
+        self.first_seq = len(record.events) + 1
+        self.waiting: str | None = None  # the stop reason, once a call is parked
+        self.stuck: str | None = None  # the stop reason, once no attempt could do better
+        self.stopped = False
+        self.failure: StoreError | None = None  # kept, because an actor may catch it
+        self.outputs: dict[int, Any] = {}  # unmasked, by attempt
+        self.results: dict[int, Json] = {}  # of irreversible calls, unmasked, by seq
+        self._lock = threading.RLock()
+        replayed = (ev.Critiqued, ev.StepChecked, ev.Spent, ev.Noted)
+        self._logged = Counter(
+            _identity(event.attempt, event.body)
+            for event in record.events
+            if isinstance(event.body, replayed)
+        )
+
+        offered = setup.ledger.offered(setup.agent, list(setup.tools))
+        narrowed = record.started.tools
+        self.policy_hash: str = offered["policy"]
+        self.offered = [
+            setup.tools[name] for name in offered["tools"] if narrowed is None or name in narrowed
+        ]
+
+    def audience(self, task: Task) -> str:
+        """Who gets a reflection: the same scope, user and task key."""
+        return self.setup.ledger.fingerprint(to_json([self.record.scope, task.key]))
+
+    def log(self, attempt: int | None, body: ev.Body, author: str = "loop") -> ev.Event:
+        event = {"type": body.type, "attempt": attempt, "author": author, "payload": self._masked(body)}
+        with self._lock:
+            self._sync(lambda run, after: {"events": self.setup.ledger.append(run, event, after)})
+            return self.record.events[-1]
+
+    def log_once(self, attempt: int, body: ev.Body, author: str = "loop") -> bool:
+        """For events that a resumed attempt comes to again. False if this one was already there."""
+        with self._lock:
+            identity = _identity(attempt, type(body)(**self._masked(body)))
+            if self._logged[identity] > 0:
+                self._logged[identity] -= 1
+                return False
+        self.log(attempt, body, author)
+        return True
+
+    def decide(self, call: JsonObject) -> JsonObject:
+        return self._sync(lambda run, after: self.setup.ledger.decide(run, call, after))
+
+    def recover(self) -> None:
+        self._sync(lambda run, after: {"events": self.setup.ledger.recover(run, after)})
+
+    def check(self) -> None:
+        """Raise if the run must not go on, whatever the actor has caught."""
+        if self.failure:
+            raise self.failure
+        if self.waiting:
+            raise Halt(f"The run is {self.waiting}.")
+
+    def _masked(self, body: ev.Body) -> JsonObject:
+        masked: JsonObject = self.masker.value(to_json(vars(body)))
+        return masked
+
+    def _sync(self, operation: Callable[[str, int], JsonObject]) -> JsonObject:
+        """Do one ledger operation, and take in the events that it returns."""
+        with self._lock:
+            if self.failure:
+                raise self.failure
+            try:
+                response = operation(self.record.id, len(self.record.events))
+            except StoreError as error:
+                self.failure = error
+                raise
+            for event in map(ev.Event.from_json, response["events"]):
+                self.record.apply(event)
+                self._tell(event)
+        return response
+
+    def _tell(self, event: ev.Event) -> None:
+        if on_event := self.setup.oversight.on_event:
+            try:
+                on_event(event)
+            except Exception:
+                logger.exception("on_event raised; the run goes on")
+
+
+def _identity(attempt: int, body: ev.Body) -> str:
+    return canonical([attempt, body.type, vars(body)])

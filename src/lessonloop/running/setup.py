@@ -1,0 +1,51 @@
+"""Everything that a run is carried out with. It is fixed before the first step."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lessonloop.core.evaluation import EvaluatorLike
+from lessonloop.core.ledger import Ledger
+from lessonloop.core.model import Model, Role
+from lessonloop.core.tools import Tool
+from lessonloop.core.values import JsonObject, to_json
+from lessonloop.prompts import Prompts
+from lessonloop.running.options import Budget, Memory, Oversight, Refine, Retry
+
+
+@dataclass(frozen=True)
+class Setup:
+    agent: str
+    ledger: Ledger
+    actor: Callable[[Any], Any]
+    tools: Mapping[str, Tool[..., Any]]
+    evaluator: EvaluatorLike | None
+    models: Mapping[Role, Model]  # a role with no model is absent
+    prompts: Prompts
+    budget: Budget
+    retry: Retry
+    refine: Refine  # its critics are evaluators by now, never rubrics
+    memory: Memory
+    oversight: Oversight
+    secrets: tuple[str, ...]  # known in advance, and masked wherever they appear
+
+    def summary(self) -> JsonObject:
+        """For the log. It describes the set-up; nothing is ever run from it."""
+        return {
+            "actor": _name(self.actor),
+            "evaluator": None if self.evaluator is None else _name(self.evaluator),
+            "models": {role: model.name for role, model in self.models.items()},
+            "tools": {name: tool.effect for name, tool in self.tools.items()},
+            "schemas": {name: tool.schema_hash for name, tool in self.tools.items()},
+            "budget": to_json(self.budget),
+            "retry": to_json(self.retry),
+        }
+
+
+def _name(function: object) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def inner_actor(actor: object) -> object:
+    """A workspace wraps the actor that does the work."""
+    return getattr(actor, "inner", actor)

@@ -1,0 +1,246 @@
+"""The event log: one hash chain for each run, and one for the store."""
+
+import functools
+import hashlib
+import hmac
+import json
+import secrets
+import sqlite3
+import time
+from dataclasses import dataclass
+
+from lessonloop.core import events as ev
+from lessonloop.core.errors import SetupError, StoreError
+from lessonloop.core.masking import mask
+from lessonloop.core.record import RunRecord
+from lessonloop.core.values import Json, canonical
+from lessonloop.store.database import Database
+
+FORGOTTEN = "forgotten"
+
+
+def event_digest(salt: str, tenant: str, agent: str, author: str, payload: str) -> str:
+    """Covers what `forget` erases. Without the salt, which goes too, it confirms no guess."""
+    return _sha256(salt, tenant, agent, author, payload)
+
+
+def event_hash(previous: str, run: str, seq: int, kind: str, attempt: int, at: float, digest: str) -> str:
+    return _sha256(previous, run, seq, kind, attempt, at, digest)
+
+
+def link_hash(previous: str, seq: int, kind: str, run: str, run_seq: int, run_hash: str, at: float) -> str:
+    return _sha256(previous, seq, kind, run, run_seq, run_hash, at)
+
+
+def _sha256(*fields: object) -> str:
+    return hashlib.sha256("\0".join(map(str, fields)).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    id: str
+    tenant: str
+    agent: str
+    task: str
+    status: str
+    started_at: float
+
+
+class Log:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def fingerprint(self, value: Json) -> str:
+        return hmac.digest(self._key, canonical(value).encode(), "sha256").hex()
+
+    @functools.cached_property
+    def _key(self) -> bytes:
+        return bytes.fromhex(self.database.rows("SELECT value FROM settings WHERE name = 'hash_key'")[0][0])
+
+    def start(self, tenant: str, agent: str, ref: str | None, body: ev.RunStarted) -> str:
+        ref_hash = None if ref is None else self.fingerprint(["ref", ref])
+        with self.database.transaction():
+            same = "SELECT id FROM runs WHERE ref = ? AND tenant = ? AND agent = ?"
+            if ref_hash and (row := self.database.row(same, (ref_hash, tenant, agent))):
+                return str(row["id"])
+            run = f"run-{secrets.token_hex(6)}"
+            self.database.execute(
+                "INSERT INTO runs (id, tenant, agent, ref, task, status, started_at) VALUES (?,?,?,?,?,?,?)",
+                (run, tenant, agent, ref_hash, mask(body.task["text"])[:200], "unknown", time.time()),
+            )
+            self._insert(run, 1, "", tenant, agent, 0, "loop", body)
+            self.link("start", run)
+        return run
+
+    def append(self, run: str, attempt: int, author: str, body: ev.Body) -> ev.Event:
+        with self.database.transaction():
+            last = self._head(run)
+            if last["tenant"] is None:
+                raise StoreError(f"Run {run} has been forgotten, so nothing can be added to it.")
+            event = self._insert(
+                run, last["seq"] + 1, last["hash"], last["tenant"], last["agent"], attempt, author, body
+            )
+            self._index(event)
+        return event
+
+    def link(self, kind: str, run: str) -> None:
+        """Record the run's head in the store-wide chain."""
+        with self.database.transaction():
+            head = self._head(run)
+            last = self.database.row("SELECT seq, hash FROM chain ORDER BY seq DESC LIMIT 1")
+            fields = (last["seq"] + 1 if last else 1, kind, run, head["seq"], head["hash"], time.time())
+            self.database.execute(
+                "INSERT INTO chain (seq, kind, run, run_seq, run_hash, at, hash) VALUES (?,?,?,?,?,?,?)",
+                (*fields, link_hash(last["hash"] if last else "", *fields)),
+            )
+
+    def events(self, run: str, after: int = 0) -> list[ev.Event]:
+        rows = self.database.rows("SELECT * FROM events WHERE run = ? AND seq > ? ORDER BY seq", (run, after))
+        return [_event(row) for row in rows]
+
+    def record(self, run: str) -> RunRecord:
+        events = self.events(run)
+        if not events or [event.seq for event in events] != list(range(1, len(events) + 1)):
+            raise StoreError(f"Events of run {run} are missing. Run `lessonloop audit verify`.")
+        return RunRecord(events)
+
+    def find(self, name: str, agent: str | None = None, tenant: str | None = None) -> str:
+        """A run by its id, its ref, or the start of its id."""
+        within = "(? IS NULL OR agent = ?) AND (? IS NULL OR tenant = ?)"
+        scope = (agent, agent, tenant, tenant)
+        lookups = [("id = ?", [name]), ("ref = ?", [self.fingerprint(["ref", name])])]
+        if name.startswith("run-") and len(name) >= len("run-") + 4:
+            lookups.append(("id >= ? AND id < ?", [name, name + "g"]))
+        for condition, values in lookups:
+            rows = self.database.rows(
+                f"SELECT id, status FROM runs WHERE {condition} AND ({within} OR status = ?) LIMIT 2",
+                (*values, *scope, FORGOTTEN),
+            )
+            if len(rows) > 1:
+                raise SetupError(f"More than one run is named {name!r}. Give its tenant, or its whole id.")
+            if rows and rows[0]["status"] == FORGOTTEN:
+                raise SetupError(f"Run {rows[0]['id']} has been forgotten.")
+            if rows:
+                return str(rows[0]["id"])
+        whose = f" of agent {agent!r}" if agent else ""
+        raise SetupError(
+            f"There is no run {name!r}{whose} in {self.database.path}. See `lessonloop runs list`."
+        )
+
+    def runs(self, agent: str | None, tenant: str | None, limit: int) -> list[RunSummary]:
+        """Newest first."""
+        scope = {name: value for name, value in (("tenant", tenant), ("agent", agent)) if value is not None}
+        rows = self.database.rows(
+            "SELECT id, tenant, agent, task, status, started_at FROM runs WHERE status != ? "
+            f"{''.join(f'AND {name} = ? ' for name in scope)}ORDER BY started_at DESC LIMIT ?",
+            (FORGOTTEN, *scope.values(), limit),
+        )
+        return [RunSummary(*row) for row in rows]
+
+    def set_status(self, run: str, status: str) -> None:
+        self.database.execute("UPDATE runs SET status = ? WHERE id = ?", (status, run))
+
+    def take_to_learn(self, agent: str | None) -> str | None:
+        """The next run that `learn` has not read. The caller's transaction takes it off the queue."""
+        sql = "SELECT id FROM runs WHERE to_learn = 1 AND (? IS NULL OR agent = ?) LIMIT 1"
+        if row := self.database.row(sql, (agent, agent)):
+            self.database.execute("UPDATE runs SET to_learn = 0 WHERE id = ?", (row["id"],))
+        return row["id"] if row else None
+
+    def runs_with_open_approvals(self, agent: str | None, tenant: str | None) -> list[str]:
+        rows = self.database.rows(
+            "SELECT id FROM runs WHERE id IN "
+            "(SELECT run FROM approvals WHERE open = 1 AND (expires_at IS NULL OR expires_at > ?)) "
+            "AND (? IS NULL OR agent = ?) AND (? IS NULL OR tenant = ?) ORDER BY started_at",
+            (time.time(), agent, agent, tenant, tenant),
+        )
+        return [row["id"] for row in rows]
+
+    def find_approval(self, id: str) -> str:
+        """The run that it belongs to."""
+        if row := self.database.row("SELECT run FROM approvals WHERE id = ?", (id,)):
+            return str(row["run"])
+        raise SetupError(f"There is no approval {id!r}. See `lessonloop approvals list`.")
+
+    def reflections(self, audience: str, window: int) -> list[tuple[str, int]]:
+        """The newest that have not expired, oldest first."""
+        rows = self.database.rows(
+            "SELECT run, seq FROM reflections WHERE audience = ? AND expires_at > ? ORDER BY at DESC LIMIT ?",
+            (audience, time.time(), window),
+        )
+        return [(row["run"], row["seq"]) for row in reversed(rows)]
+
+    def reflection(self, run: str, seq: int) -> str | None:
+        row = self.database.row("SELECT payload FROM events WHERE run = ? AND seq = ?", (run, seq))
+        return json.loads(row["payload"])["text"] if row and row["payload"] else None
+
+    def _head(self, run: str) -> sqlite3.Row:
+        sql = "SELECT seq, hash, tenant, agent FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
+        if (row := self.database.row(sql, (run,))) is None:
+            raise StoreError(f"Run {run} has no events. Run `lessonloop audit verify`.")
+        return row
+
+    def _insert(
+        self,
+        run: str,
+        seq: int,
+        previous: str,
+        tenant: str,
+        agent: str,
+        attempt: int,
+        author: str,
+        body: ev.Body,
+    ) -> ev.Event:
+        # Masked here too, so that no way into the log can miss it.
+        fields = mask(vars(body))
+        payload, salt, at = json.dumps(fields, ensure_ascii=False), secrets.token_hex(16), time.time()
+        digest = event_digest(salt, tenant, agent, author, payload)
+        chained = (run, seq, body.type, attempt, at, digest)
+        self.database.execute(
+            "INSERT INTO events (run, seq, type, attempt, at, digest, hash, tenant, agent, author, salt,"
+            " payload) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
+            (*chained, event_hash(previous, *chained), tenant, agent, author, salt, payload),
+        )
+        return ev.Event(run, seq, attempt, at, tenant, agent, author, type(body)(**fields))
+
+    def _index(self, event: ev.Event) -> None:
+        """Tables that make lists fast. No decision reads them."""
+        execute, run = self.database.execute, event.run
+        match body := event.body:
+            case ev.RunStopped():
+                to_learn = int(body.status != "waiting")
+                execute("UPDATE runs SET status = ?, to_learn = ? WHERE id = ?", (body.status, to_learn, run))
+                self.link("head", run)
+            case ev.RunResumed():
+                self.set_status(run, "unknown")
+            case ev.FeedbackGiven():
+                execute("UPDATE runs SET to_learn = 1 WHERE id = ?", (run,))
+            case ev.Reflected():
+                execute(
+                    "INSERT INTO reflections (run, seq, audience, at, expires_at) VALUES (?,?,?,?,?)",
+                    (run, event.seq, body.audience, event.at, body.expires_at),
+                )
+            case ev.ApprovalRequested():
+                execute(
+                    "INSERT INTO approvals (id, run, call, open, expires_at) VALUES (?,?,?,1,?)",
+                    (body.id, run, body.call, body.expires_at),
+                )
+            case ev.ApprovalAnswered():
+                execute("UPDATE approvals SET open = 0 WHERE id = ?", (body.id,))
+            case ev.CallSettled():
+                execute("UPDATE approvals SET open = 0 WHERE run = ? AND call = ?", (run, body.call))
+        if isinstance(body, ev.ApprovalAnswered | ev.CallSettled | ev.FeedbackGiven):
+            self.link("head", run)
+
+
+def _event(row: sqlite3.Row) -> ev.Event:
+    if row["payload"] is None:
+        raise SetupError(f"Run {row['run']} has been forgotten.")
+    try:
+        payload = json.loads(row["payload"])
+    except ValueError as error:
+        raise StoreError(
+            f"An event of run {row['run']} is damaged. Run `lessonloop audit verify`."
+        ) from error
+    envelope = (row["run"], row["seq"], row["attempt"], row["at"], row["tenant"], row["agent"], row["author"])
+    return ev.Event(*envelope, ev.body_from(row["type"], payload))
