@@ -1,1 +1,103 @@
-"""The command line."""
+"""The command line. A command is a function that returns its exit status, or None for 0."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from lessonloop.cli import common, output
+from lessonloop.core.errors import LessonloopError, SetupError, StoreError, describe
+
+# Only the command that is asked for is imported.
+_COMMANDS = {
+    "Start": {
+        "demo": ("demo:demo", "Watch a real model fail, reflect and get better."),
+        "init": ("starting:init", "Write starter files."),
+        "doctor": ("starting:doctor", "Check the set-up."),
+    },
+    "Run": {
+        "run": ("run:run", "Try a task until it passes or a limit is reached."),
+        "runs": ("runs:app", "List, show and resume runs."),
+        "why": ("why:why", "Tell the story of a run."),
+        "eval": ("compare:evaluate", "Compare strategies at equal cost."),
+    },
+    "Learn": {
+        "learn": ("learn:learn", "Propose lessons from the log."),
+        "feedback": ("feedback:app", "Record what a person said of a run."),
+        "lessons": ("lessons:app", "Read, write, approve and retire lessons."),
+        "reflections": ("reflections:app", "Read the reflections on a task."),
+        "trials": ("trials:app", "See how candidates did in their trials."),
+    },
+    "Control": {
+        "approvals": ("approvals:app", "Answer what waits for the owner."),
+        "policy": ("policy:app", "Check a policy file."),
+        "audit": ("audit:app", "Verify the log."),
+        "forget": ("audit:forget", "Erase runs, and all that came from them."),
+    },
+}
+_EVERYWHERE = (
+    "Every command takes --json (one JSON value on standard output) and --store PATH.\n"
+    "Exit status: 0 done, 1 the task or check failed, 2 bad input, 3 waiting for the owner."
+)
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        with output.opened(as_json=common.asks_for_json(words)):
+            return _answered(words)
+    except BrokenPipeError:
+        # Or Python would complain of the same pipe as it exits.
+        with contextlib.suppress(OSError, ValueError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+
+
+def _answered(words: list[str]) -> int:
+    try:
+        with common.shared_flags(words) as rest:
+            status = _app(rest[0] if rest else "")(
+                rest, exit_on_error=False, print_error=False, result_action="return_value"
+            )
+        return status if isinstance(status, int) else common.DONE
+    except CycloptsError as error:
+        command = " ".join(["lessonloop", *(error.command_chain or ())])
+        return output.error(f"{' '.join(str(error).split())} See `{command} --help`.", common.BAD_INPUT)
+    except LessonloopError as error:
+        bad_input = isinstance(error, SetupError | StoreError)
+        return output.error(str(error), common.BAD_INPUT if bad_input else common.FAILED)
+    except KeyboardInterrupt as interrupt:
+        return output.error(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]), _INTERRUPTED)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        return output.error(describe(error), common.BAD_INPUT)
+
+
+def _app(chosen: str) -> App:
+    app = App(
+        name="lessonloop",
+        help="Makes an LLM agent stop repeating its mistakes, within limits that only its owner sets.",
+        help_format="plaintext",
+        help_epilogue=_EVERYWHERE,
+        version=lambda: metadata.version("lessonloop"),
+        default_parameter=Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
+    )
+    for order, (title, commands) in enumerate(_COMMANDS.items()):
+        group = Group(title, sort_key=order)
+        for place, (name, (target, summary)) in enumerate(commands.items()):
+            path = f"{__name__}.{target}"
+            if name == chosen:
+                module, _, attribute = path.partition(":")
+                app.command(getattr(import_module(module), attribute), name=name)
+            else:
+                app.command(path, name=name, help=summary, group=group, sort_key=place)
+    # `lessons rollback --version 2` must not print the program's version.
+    if chosen != "--version":
+        app.version_flags = []
+    return app

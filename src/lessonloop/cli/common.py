@@ -1,0 +1,147 @@
+"""What every command shares: its flags, its exit statuses, and the store and Loop that they name.
+
+`--json` and `--store` are taken out of the command line wherever they stand, so no command declares them.
+"""
+
+import contextlib
+import dataclasses
+import difflib
+import importlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from lessonloop.app.settings import Settings
+from lessonloop.core.decoding import decode
+from lessonloop.core.errors import LessonloopError, SetupError, describe
+
+if TYPE_CHECKING:
+    from lessonloop.app.loop import Loop
+    from lessonloop.app.owner import Owner
+    from lessonloop.app.store import Store
+
+DONE, FAILED, BAD_INPUT, WAITING = 0, 1, 2, 3
+
+AgentFlag = Annotated[str | None, Parameter(name="--agent", help="Only this agent's.")]
+TenantFlag = Annotated[str | None, Parameter(name="--tenant", help="Only this tenant's.")]
+LimitFlag = Annotated[
+    int, Parameter(name="--limit", help="At most this many.", validator=validators.Number(gte=0, lt=2**63))
+]
+PolicyFlag = Annotated[str | None, Parameter(name="--policy", help="The policy file.")]
+LoopFlag = Annotated[str | None, Parameter(name="--loop", help="Your own Loop, as module:name.")]
+
+_STORE = "LESSONLOOP_STORE"
+_given: dict[str, str] = {}
+
+
+def asks_for_json(words: list[str]) -> bool:
+    return "--json" in words[: words.index("--") if "--" in words else None]
+
+
+@contextlib.contextmanager
+def shared_flags(words: list[str]) -> Iterator[list[str]]:
+    """Yields the other words. Inside, `--store` is also the store of any Loop or Owner that names none."""
+    rest, store, left = [], None, iter(words)
+    for word in left:
+        if word == "--":
+            rest += [word, *left]
+        elif word.partition("=")[0] == "--store":
+            store = word.partition("=")[2] if "=" in word else next(left, "")
+            if not store or store.startswith("--"):
+                raise SetupError("--store needs a path or a database URL.")
+        elif word != "--json":
+            rest.append(word)
+    before = os.environ.get(_STORE)
+    if store:
+        _given["store"] = os.environ[_STORE] = store
+    try:
+        yield rest
+    finally:
+        _given.clear()
+        os.environ.pop(_STORE, None)
+        if before is not None:
+            os.environ[_STORE] = before
+
+
+def store_flag() -> str | None:
+    """The value of `--store`, if it was given."""
+    return _given.get("store")
+
+
+def settings(**flags: Any) -> Settings:
+    """Flags that are not None, then the environment, then lessonloop.toml."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    return dataclasses.replace(Settings.load(), **given)
+
+
+def open_store() -> "Store":
+    from lessonloop.app.store import Store
+
+    chosen = settings()
+    return Store(chosen.store, chosen.embedder)
+
+
+def open_owner() -> "Owner":
+    from lessonloop.app.owner import Owner
+
+    return Owner()
+
+
+def text_or_stdin(value: str) -> str:
+    """`-` reads standard input, in any of the encodings that files are read in."""
+    if value != "-":
+        return value
+    buffer = getattr(sys.stdin, "buffer", None)
+    return decode(buffer.read(), "Standard input") if buffer else sys.stdin.read()
+
+
+def exit_status(status: str, error: str | None = None) -> int:
+    """For a run. One with no evaluator is done; one that a fault left unknown is not."""
+    if status == "waiting":
+        return WAITING
+    return FAILED if status == "failed" or (status == "unknown" and error) else DONE
+
+
+def load_loop(target: str) -> "Loop":
+    """`module:name`, where the name is a Loop or a function that returns one."""
+    from lessonloop.app.loop import Loop
+
+    module_name, _, name = target.rpartition(":")
+    if not module_name or not name:
+        raise SetupError(f"--loop takes module:name, such as agent:loop, and not {target!r}.")
+    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, here)
+    importlib.invalidate_caches()
+    with _users_code(target, module_name):
+        module = importlib.import_module(module_name)
+        if not hasattr(module, name):
+            loops = [key for key, value in vars(module).items() if isinstance(value, Loop)]
+            near = loops or difflib.get_close_matches(name, dir(module), 1)
+            hint = f" Did you mean {module_name}:{near[0]}?" if near else ""
+            raise SetupError(f"--loop {target}: {module_name} has no `{name}`.{hint}")
+        found = getattr(module, name)
+        loop = found() if callable(found) and not isinstance(found, Loop) else found
+    if not isinstance(loop, Loop):
+        raise SetupError(f"--loop {target} is {loop!r:.60}, and not a Loop or a function that returns one.")
+    return loop
+
+
+@contextlib.contextmanager
+def _users_code(target: str, module: str) -> Iterator[None]:
+    try:
+        yield
+    except LessonloopError:
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise SetupError(f"--loop {target}: there is no module {module} in {Path.cwd()}.") from error
+        import traceback
+
+        own = [at for at in traceback.extract_tb(error.__traceback__) if at.filename.startswith(os.getcwd())]  # noqa: PTH109
+        place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
+        raise SetupError(f"--loop {target} could not be loaded{place}. {describe(error)}") from error

@@ -1,0 +1,154 @@
+"""All that a command prints. Results go to standard output, and everything else to standard error.
+
+Text is never read as markup, and its control characters are spelled out, so stored text stays text.
+"""
+
+import contextlib
+import json
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TextIO
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from lessonloop.core.values import as_text, to_json
+
+# Control characters but for tab and newline, those that reorder or hide text, and lone surrogates.
+_ACTIVE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
+    "\U000e0000-\U000e007f]"
+)
+_UNWRAPPED = 10_000
+STYLES = {"passed": "green", "failed": "red", "unknown": "yellow", "waiting": "yellow"}
+
+
+@dataclass
+class _State:
+    as_json: bool = False
+    stdout: TextIO | None = None
+    answered: bool = False
+
+
+_state = _State()
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+class _ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "dim")
+
+
+@contextlib.contextmanager
+def opened(*, as_json: bool) -> Iterator[None]:
+    """For one command. With --json, whatever the user's own code prints goes to standard error."""
+    _state.as_json, _state.stdout, _state.answered = as_json, sys.stdout, False
+    logger, handler = logging.getLogger("lessonloop"), _ToStderr()
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+            yield
+        sys.stdout.flush()
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate
+        _state.as_json, _state.stdout = False, None
+
+
+def wants_json() -> bool:
+    return _state.as_json
+
+
+def emit(value: object) -> None:
+    """The command's one JSON value. Without --json it prints nothing, as `say` and `table` do with it."""
+    if _state.as_json and not _state.answered:
+        _state.answered = True
+        print(json.dumps(to_json(value), indent=2), file=_state.stdout, flush=True)
+
+
+def say(text: object = "", style: str = "") -> None:
+    if not _state.as_json:
+        console().print(Text(safe(text), style), soft_wrap=True)
+
+
+def result(value: object) -> None:
+    """A run's output or an exported file: exact in a pipe, and made safe for a terminal."""
+    if not _state.as_json:
+        text = safe(value) if sys.stdout.isatty() else as_text(value)
+        print(text, end="" if text.endswith("\n") else "\n", flush=True)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "") -> None:
+    """Each cell is one line, and only the last column is wrapped. `empty` is said if there is no row."""
+    if _state.as_json:
+        return
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for place, column in enumerate(columns, 1):
+        grid.add_column(Text(column), no_wrap=place < len(columns), overflow="fold")
+    for row in rows:
+        cells = ("" if cell is None else line(cell, None) for cell in row)
+        grid.add_row(*(Text(cell, STYLES.get(cell, "")) for cell in cells))
+    if not grid.row_count:
+        say(empty)
+        return
+    screen = console()
+    for segments in screen.render_lines(grid, pad=False):
+        text = Text.assemble(*((part.text, part.style or "") for part in segments))
+        text.rstrip()
+        screen.print(text, soft_wrap=True)
+
+
+def fields(pairs: Iterable[tuple[str, object]], *, stderr: bool = False) -> None:
+    """Labelled values, one under another. Those that are None or empty are left out."""
+    shown = [(label, safe(value)) for label, value in pairs if value is not None and value != ""]
+    width = max((len(label) for label, _ in shown), default=0) + 2
+    for label, text in shown if stderr or not _state.as_json else ():
+        # Later lines are indented, so that no value can pass for another field.
+        value = (text.replace("\n", "\n" + " " * width), STYLES.get(text, ""))
+        console(stderr=stderr).print(Text.assemble((label.ljust(width), "bold"), value), soft_wrap=True)
+
+
+def note(text: object, style: str = "") -> None:
+    """Progress and advice, on standard error, with or without --json."""
+    console(stderr=True).print(Text(safe(text), style), soft_wrap=True)
+
+
+def error(message: str, status: int) -> int:
+    note(f"lessonloop: {message}", "red")
+    emit({"error": message, "exit_status": status})
+    return status
+
+
+def console(*, stderr: bool = False) -> Console:
+    """For screens of a command's own. It reads no markup; pass stored text through `safe`."""
+    file = sys.stderr if stderr else sys.stdout
+    width = None if file.isatty() else _UNWRAPPED
+    return _Console(file=file, width=width, markup=False, emoji=False, highlight=False)
+
+
+def safe(value: object) -> str:
+    text = value if isinstance(value, str) else as_text(value)
+    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def line(value: object, width: int | None = 100) -> str:
+    """On one line, and at most `width` characters."""
+    text = " ".join(safe(value).split())
+    return text if width is None or len(text) <= width else text[: width - 1] + "…"
+
+
+def when(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
