@@ -68,8 +68,8 @@ def _cells(one: Standing) -> tuple[str, ...]:
 
 def _legend(comparison: Comparison) -> str:
     return (
-        f"Tasks: {comparison.tasks}. Won-lost is against {comparison.baseline or 'the baseline'}, and * marks "
-        "a clear difference. Rates leave out unknown results. Tokens and cost are means for a task."
+        f"Tasks: {comparison.tasks}. Won-lost is against {comparison.baseline or 'the baseline'}, and * "
+        "marks a clear difference. Rates leave out unknown results. Tokens and cost are means for a task."
     )
 
 

@@ -188,7 +188,8 @@ def _recommend(standings: Sequence[Standing], base: Standing) -> tuple[str | Non
         best, pair = min(winners, key=lambda w: ((w[1].losses - w[1].wins) / w[1].pairs, cost(w[0])))
         return best.strategy, (
             f"Use {_spoken(best.strategy)}: it passed {_percent(best)} against {_percent(base)} for "
-            f"{_spoken(base.strategy)}, winning {pair.wins} tasks and losing {pair.losses}{_price(best, base)}."
+            f"{_spoken(base.strategy)}, winning {pair.wins} tasks and losing {pair.losses}"
+            f"{_price(best, base)}."
         )
     level = [(one, pair) for one, pair in rivals if not pair.worse]
     if not level:
