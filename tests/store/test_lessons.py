@@ -42,7 +42,8 @@ def test_processes_adding_at_once_make_one_lesson(store):
     assert store.list() == []
     program = """
 import sys
-from lessonloop.store.lessons import Database, Draft, LessonStore, Origin
+from lessonloop.core.lesson import Draft, Origin
+from lessonloop.store.lessons import Database, LessonStore
 store = LessonStore(Database(sys.argv[1]))
 print(flush=True)
 sys.stdin.read()

@@ -2,12 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass
-from typing import Literal, get_args
+from types import ModuleType
+from typing import Literal, TypeVar, get_args
 
 from lessonloop.core.errors import SetupError, StoreError, describe
-from lessonloop.core.lesson import Lesson, Status
+from lessonloop.core.lesson import LIVE, Lesson, Status
 from lessonloop.core.masking import mask
 from lessonloop.core.task import Scope
 from lessonloop.search.embedder import Embedder
@@ -20,6 +21,7 @@ from lessonloop.store.words import fold
 
 Mode = Literal["joined", "keyword", "vector"]
 
+_T = TypeVar("_T")
 _MAX_QUERY_CHARACTERS = 20_000
 
 
@@ -46,10 +48,24 @@ class Recall:
         self._ranking = ranking or Ranking()
         self._giving_up = threading.Lock()
 
-    def recall(self, task: str, scope: Scope, *, tokens: int = 1000, limit: int = 8) -> list[Lesson]:
-        """The active lessons for a task: those marked `always`, then the relevant ones, best first."""
-        shelf = self._shelves.current(scope, ("active",))
-        if shelf is None or tokens <= 0 or limit <= 0 or not (visible := shelf.visible(scope)):
+    def recall(
+        self,
+        task: str,
+        scope: Scope,
+        *,
+        tokens: int = 1000,
+        limit: int = 8,
+        also: Collection[str] = (),
+        without: Collection[str] = (),
+    ) -> list[Lesson]:
+        """The active lessons for a task: those marked `always`, then the relevant ones, best first.
+
+        Candidates and lessons on trial whose ids are in `also` compete as if they were active.
+        """
+        shelf = self._shelves.current(scope, LIVE if also else ("active",))
+        if shelf is None or min(tokens, limit) <= 0:
+            return []
+        if not (visible := shelf.recallable(scope, also, without)):
             return []
         always = [shelf.lessons[number] for number in shelf.always if number in visible]
         numbers = self._ranked(shelf, visible, task, "joined") if len(always) < len(visible) else []
@@ -101,13 +117,24 @@ class Recall:
             relevant = list(scores)
         return sorted(sorted(relevant, reverse=True), key=scores.__getitem__, reverse=True)
 
-    def _cosines(self, shelf: Shelf, query: str, also: Sequence[int]) -> dict[int, float]:
-        if (embedder := self._embedder) is None or not query.strip():
-            return {}
-        try:
-            from lessonloop.search.vectors import similarities
+    def closeness(self, text: str, others: Sequence[str]) -> list[float] | None:
+        """The cosine of `text` with each of `others`, or None without a working embedder."""
+        return self._embedding(lambda vectors, embedder: vectors.cosines(embedder, mask(text), others))
 
-            return similarities(shelf, embedder, query, self._ranking.vector_floor, also)
+    def _cosines(self, shelf: Shelf, query: str, also: Sequence[int]) -> dict[int, float]:
+        if not query.strip():
+            return {}
+        floor = self._ranking.vector_floor
+        found = self._embedding(lambda vectors, model: vectors.similarities(shelf, model, query, floor, also))
+        return found or {}
+
+    def _embedding(self, work: Callable[[ModuleType, Embedder], _T]) -> _T | None:
+        if (embedder := self._embedder) is None:
+            return None
+        try:
+            from lessonloop.search import vectors
+
+            return work(vectors, embedder)
         except StoreError:
             raise
         except Exception as error:
@@ -117,7 +144,7 @@ class Recall:
                 logging.getLogger("lessonloop").warning(
                     "The embedder failed, so lessons are found by keywords alone. %s", mask(describe(error))
                 )
-            return {}
+            return None
 
     def _unchanged(self, lessons: list[Lesson], shelf: Shelf, scope: Scope) -> list[Lesson]:
         """Embedding can take long enough for a lesson to be retired or erased meanwhile."""

@@ -1,8 +1,11 @@
 """One agent's lessons, held in memory until they change."""
 
+import bisect
+import math
 import threading
+import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Set
+from collections.abc import Collection, Set
 from typing import TYPE_CHECKING
 
 from lessonloop.core.task import Scope
@@ -27,6 +30,14 @@ class Shelf:
         self.lessons = {number: lesson for number, _, lesson in entries}
         self.word_counts = {number: count for number, count, _ in entries}
         self.always = sorted(number for number, lesson in self.lessons.items() if lesson.always)
+        self._numbers = {lesson.id: number for number, lesson in self.lessons.items()}
+        self._prompts = {number for number, lesson in self.lessons.items() if lesson.kind == "prompt"}
+        self._inactive = {number for number, lesson in self.lessons.items() if lesson.status != "active"}
+        self._expiries = sorted(
+            (lesson.expires_at, number)
+            for number, lesson in self.lessons.items()
+            if lesson.expires_at is not None
+        )
         self.size = sum(
             _BYTES_A_LESSON + 2 * len(lesson.text) + len(lesson.wrong) for lesson in self.lessons.values()
         )
@@ -50,6 +61,14 @@ class Shelf:
             if set(tags) <= set(scope.tags)
         ]
         return groups[0] if len(groups) == 1 else set().union(*groups)
+
+    def recallable(self, scope: Scope, also: Collection[str], without: Collection[str]) -> Set[int]:
+        """Time passes without changing a stamp, so expiry is checked at every call."""
+        expired = self._expiries[: bisect.bisect(self._expiries, (time.time(), math.inf))]
+        barred = self._inactive - {self._numbers.get(id) for id in also}
+        barred |= {self._numbers[id] for id in without if id in self._numbers}
+        barred |= self._prompts.union(number for _, number in expired)
+        return self.visible(scope) - barred if barred else self.visible(scope)
 
     def numbers_with(self, word: str) -> list[int]:
         if (numbers := self._postings.get(word)) is None:

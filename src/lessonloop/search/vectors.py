@@ -37,6 +37,11 @@ def similarities(
     return dict(zip(matrix.numbers[keep].tolist(), cosines[keep].tolist(), strict=True))
 
 
+def cosines(embedder: Embedder, text: str, others: Sequence[str]) -> list[float]:
+    rows = _unit_vectors(embedder, [text, *others])
+    return [float(cosine) for cosine in rows[1:] @ rows[0]]
+
+
 def _matrix(shelf: Shelf, embedder: Embedder, identity: str) -> Matrix:
     known: dict[tuple[str, int], bytes] = {}
     for status in shelf.statuses:

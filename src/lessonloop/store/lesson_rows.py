@@ -1,6 +1,7 @@
 """A lesson as it is stored: checked, masked, and turned into a row and back."""
 
 import json
+import re
 import sqlite3
 import unicodedata
 from collections.abc import Iterable
@@ -13,9 +14,22 @@ from lessonloop.core.lesson import Draft, Kind, Lesson, Origin, Status
 from lessonloop.core.masking import mask
 from lessonloop.core.task import Scope
 from lessonloop.core.values import digest, to_json
+from lessonloop.prompts import BUILT_IN
 
 MAX_CHARACTERS = 20_000
-_PLAIN_FIELDS = ("kind", "text", "task", "answer", "wrong", "always", "drawn_from")
+_PLAIN_FIELDS = (
+    "kind",
+    "text",
+    "task",
+    "answer",
+    "wrong",
+    "always",
+    "drawn_from",
+    "expires_at",
+    "shared_from",
+)
+_QUOTED = re.compile(r"""(?<!\w)(["'`])(.+?)\1""")
+_EXAMPLE = re.compile(r"Task: (.*?)\nAnswer: (.*)", re.DOTALL)
 
 _scope = lru_cache(maxsize=256)(Scope)
 
@@ -33,17 +47,31 @@ def storable(text: str, what: str) -> str:
 
 def checked(draft: Draft) -> Draft:
     if draft.kind not in get_args(Kind):
-        raise SetupError(f"A lesson is a rule or an example, not {draft.kind!r}.")
-    text = storable(draft.text, "text").strip()
-    if not text:
+        raise SetupError(f"A lesson is a rule, an example or a prompt, not {draft.kind!r}.")
+    text = storable(draft.text, "text")
+    if not text.strip():
         raise SetupError("A lesson needs some text.")
+    if draft.kind == "prompt" and draft.task not in (names := prompt_names()):
+        raise SetupError(f"There is no prompt {draft.task!r}. The prompts are: {', '.join(names)}.")
     return replace(
         draft,
-        text=text,
+        text=text if draft.kind == "prompt" else text.strip(),
         task=storable(draft.task, "task"),
         answer=storable(draft.answer, "answer"),
         wrong=storable(draft.wrong, "wrong answer"),
     )
+
+
+def prompt_names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.txt"))
+
+
+def reworded(lesson: Lesson, text: str) -> Lesson:
+    """An example's task and answer follow its text."""
+    text = checked(replace(lesson, text=text)).text
+    if lesson.kind == "example" and text != lesson.text and (parts := _EXAMPLE.fullmatch(text)):
+        return replace(lesson, text=text, task=parts[1], answer=parts[2])
+    return replace(lesson, text=text)
 
 
 def check_status(status: str) -> None:
@@ -52,11 +80,17 @@ def check_status(status: str) -> None:
 
 
 def fingerprint(draft: Draft) -> str:
-    """Equal for the same scope, kind and text, up to case, spacing and a final full stop."""
-    text = " ".join(unicodedata.normalize("NFC", draft.text).casefold().split())
-    text = text.removesuffix(".").removesuffix("\u3002").rstrip()
+    """Equal for the same scope, kind and text.
+
+    A rule may differ in spacing, a final full stop, and case outside quotes.
+    """
+    said = [draft.text, draft.task if draft.kind == "prompt" else ""]
+    if draft.kind == "rule":
+        text = " ".join(unicodedata.normalize("NFC", draft.text).split())
+        bare = text.casefold().removesuffix(".").removesuffix("\u3002").rstrip()
+        said = [bare, *(quoted for _, quoted in _QUOTED.findall(text))]
     scope = draft.scope
-    return digest([scope.tenant, scope.agent, scope.user, scope.tags, draft.kind, text])
+    return digest([scope.tenant, scope.agent, scope.user, scope.tags, draft.kind, said])
 
 
 def matched_text(draft: Draft) -> str:

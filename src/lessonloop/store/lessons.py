@@ -5,29 +5,17 @@ import json
 import re
 import secrets
 import time
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from lessonloop.core.errors import SetupError
-from lessonloop.core.lesson import Draft, Lesson, Origin, Status
-from lessonloop.core.masking import mask
-from lessonloop.core.values import Json, JsonObject, to_json
+from lessonloop.core.lesson import LIVE, Draft, Kind, Lesson, Status, end_of_lifetime
+from lessonloop.core.task import Scope
+from lessonloop.core.values import Json, JsonObject
 from lessonloop.store.database import Database
-from lessonloop.store.lesson_index import Group, LessonIndex
-from lessonloop.store.lesson_rows import (
-    check_status,
-    checked,
-    content,
-    fingerprint,
-    lesson_from,
-    matched_text,
-    storable,
-)
-from lessonloop.store.words import words
-
-_EXAMPLE = re.compile(r"Task: (.*?)\nAnswer: (.*)", re.DOTALL)
+from lessonloop.store.lesson_index import LessonIndex
+from lessonloop.store.lesson_rows import check_status, checked, fingerprint, lesson_from, reworded
+from lessonloop.store.lesson_tables import Change, Entry, LessonTables, change_by, group_of
 
 
 @dataclass(frozen=True)
@@ -45,30 +33,17 @@ class LessonVersion:
         return self.lesson.version
 
 
-class Entry(NamedTuple):
-    """A lesson with its place in the keyword index."""
-
-    number: int
-    word_count: int
-    lesson: Lesson
-
-
-class _Change(NamedTuple):
-    author: str
-    reason: str
-    evidence: str
-
-
 class LessonStore:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.index = LessonIndex(database)
+        self._tables = LessonTables(database, self.index)
 
     def add(self, draft: Draft, *, status: Status, author: str, reason: str = "") -> tuple[Lesson, bool]:
         """The stored lesson, and whether it is new.
 
         A lesson that is already there gains the draft's origins. It keeps its status unless
-        `status` is "active", which is the owner's word.
+        `status` is "active", which is the owner's word. A learned lesson gets the default lifetime.
         """
         return self.add_many([draft], status=status, author=author, reason=reason)[0]
 
@@ -77,25 +52,43 @@ class LessonStore:
     ) -> builtins.list[tuple[Lesson, bool]]:
         """As `add` for each draft, all or nothing."""
         check_status(status)
-        change = _change(author, reason)
-        ready = [checked(draft) for draft in drafts]
+        change = change_by(author, reason)
+        ready = [_with_lifetime(checked(draft)) for draft in drafts]
         with self.database.transaction():
-            ((last,),) = self.database.rows("SELECT coalesce(max(number), 0) FROM lessons")
             added = []
-            for number, draft in enumerate(ready, last + 1):
-                key = fingerprint(draft)
-                if known := self.database.row("SELECT id FROM lessons WHERE fingerprint = ?", (key,)):
-                    added.append((self._merge(known["id"], draft, status, change), False))
+            for draft in ready:
+                if known := self.saying(draft):
+                    added.append((self._merge(known, draft, status, change), False))
                 else:
-                    added.append((self._insert(number, key, draft, status, change), True))
-            self.index.restamp(_group(lesson) for lesson, _ in added)
+                    assigned: JsonObject = {"id": secrets.token_hex(8), "version": 1, "status": status}
+                    added.append((self._tables.insert(Lesson(**vars(draft) | assigned), change), True))
+            self.index.restamp(group_of(lesson) for lesson, _ in added)
         return added
+
+    def restore(self, lesson: Lesson, *, author: str, reason: str = "") -> Lesson:
+        """Store a lesson from elsewhere as it is, under its own id."""
+        check_status(lesson.status)
+        with self.database.transaction():
+            self._tables.insert(_checked(replace(lesson, version=1, origins=())), change_by(author, reason))
+            return self.support(lesson.id, lesson)
+
+    def support(self, id: str, draft: Draft) -> Lesson:
+        """The lesson gains the draft's origins, and nothing else of it."""
+        with self.database.transaction():
+            lesson = self.get(id)
+            self._tables.add_origins(lesson.id, draft.origins, gave_words=lesson.drawn_from != "owner")
+            self.index.restamp([group_of(lesson)])
+            return self.get(lesson.id)
+
+    def saying(self, draft: Draft) -> Lesson | None:
+        """The lesson with the draft's scope and words."""
+        return next(iter(self._lessons(["fingerprint = ?"], [fingerprint(draft)])), None)
 
     def get(self, id: str) -> Lesson:
         """By its id, or by a start of it that no other lesson shares."""
         found = []
         if re.fullmatch("[0-9a-f]+", id):
-            found = self._select(["id >= ?", "id < ?"], [id, id + "g"], limit=2)
+            found = self._tables.select(["id >= ?", "id < ?"], [id, id + "g"], limit=2)
         if not found:
             raise SetupError(f"There is no lesson {id!r}. `lessonloop lessons list` shows the ids.")
         if len(found) > 1:
@@ -117,12 +110,40 @@ class LessonStore:
             raise SetupError(f"The limit must be 0 or more, and is {limit}.")
         filters = {"tenant = ?": tenant, "agent = ?": agent, "status = ?": status}
         given = {test: value for test, value in filters.items() if value is not None}
-        return [entry.lesson for entry in self._select([*given], [*given.values()], limit)]
+        return [entry.lesson for entry in self._tables.select([*given], [*given.values()], limit)]
 
     def entries(self, tenant: str, agent: str, statuses: Sequence[str]) -> builtins.list[Entry]:
         """For search, which still has to apply each lesson's user and tags."""
         among = f"status IN ({', '.join('?' * len(statuses))})"
-        return self._select(["tenant = ?", "agent = ?", among], [tenant, agent, *statuses])
+        return self._tables.select(["tenant = ?", "agent = ?", among], [tenant, agent, *statuses])
+
+    def of_kind(self, tenant: str, agent: str, kind: Kind) -> builtins.list[Lesson]:
+        """Of any status, newest first."""
+        return self._lessons(["tenant = ?", "agent = ?", "kind = ?"], [tenant, agent, kind])
+
+    def drawn_from(self, run: str) -> builtins.list[Lesson]:
+        """Those with an origin in the run, newest first."""
+        return self._lessons(["id IN (SELECT lesson FROM lesson_origins WHERE run = ?)"], [run])
+
+    def copies(self, id: str) -> builtins.list[Lesson]:
+        return self._lessons(["shared_from = ?"], [id])
+
+    def prompts(
+        self, scope: Scope, also: Collection[str] = (), without: Collection[str] = ()
+    ) -> builtins.list[Lesson]:
+        """One override for each name: one in `also`, or else the active one with the narrowest scope."""
+        now = time.time()
+        usable = [
+            lesson
+            for lesson in reversed(self.of_kind(scope.tenant, scope.agent, "prompt"))
+            if (lesson.status == "active" or (lesson.id in also and lesson.status in LIVE))
+            and lesson.id not in without
+            and not lesson.expired(now)
+            and lesson.scope.user in (None, scope.user)
+            and set(lesson.scope.tags) <= set(scope.tags)
+        ]
+        usable.sort(key=lambda item: (item.id in also, item.scope.user is not None, len(item.scope.tags)))
+        return [lesson for _, lesson in sorted({lesson.task: lesson for lesson in usable}.items())]
 
     def revise(
         self,
@@ -134,18 +155,39 @@ class LessonStore:
         text: str | None = None,
         evidence: JsonObject | None = None,
     ) -> Lesson:
-        """Add a version, unless nothing would change."""
-        change = _change(author, reason, evidence)
+        """Add a version, unless nothing would change. Being made active or put on trial renews it."""
+        change = change_by(author, reason, evidence)
         with self.database.transaction():
             old = new = self.get(id)
             if status is not None:
                 check_status(status)
                 new = replace(new, status=status)
+            if status in ("active", "trial"):
+                new = _renewed(new)
             if text is not None:
-                new = replace(new, text=checked(Draft(old.kind, text)).text)
-            if new.kind == "example" and new.text != old.text and (parts := _EXAMPLE.fullmatch(new.text)):
-                new = replace(new, task=parts[1], answer=parts[2])
-            return self._update(old, new, change)
+                new = reworded(new, text)
+            return self._tables.update(old, new, change)
+
+    def rewrite(
+        self, lessons: Iterable[Lesson], *, author: str, reason: str = "", evidence: JsonObject | None = None
+    ) -> builtins.list[Lesson]:
+        """Make each stored lesson say exactly this, in one transaction. Returns those that changed."""
+        change = change_by(author, reason, evidence)
+        wanted = []
+        with self.database.transaction():
+            for lesson in lessons:
+                check_status(lesson.status)
+                old = self.get(lesson.id)
+                if (old.kind, group_of(old)[:2]) != (lesson.kind, group_of(lesson)[:2]):
+                    raise SetupError(f"Lesson {old.id} cannot change its kind, tenant or agent.")
+                if _as_version_of(old, lesson) != old:
+                    wanted.append(_checked(lesson))
+            # All at once, so that two lessons can trade words.
+            self._tables.release_words(lesson.id for lesson in wanted)
+            for lesson in sorted(wanted, key=lambda lesson: lesson.status in LIVE):
+                old = self.get(lesson.id)
+                self._tables.update(old, _as_version_of(old, lesson), change)
+            return [self.get(lesson.id) for lesson in wanted]
 
     def history(self, id: str) -> builtins.list[LessonVersion]:
         """Oldest first."""
@@ -174,114 +216,49 @@ class LessonStore:
     def erase(self, *, runs: Collection[str] = (), tenant: str | None = None) -> int:
         """Remove every trace of the lessons drawn from `runs` or owned by `tenant`, and count them.
 
+        Shared copies go too. An owner's rule that a run only agreed with stays, and loses that origin.
         Their words leave the file's bytes once the caller has vacuumed and checkpointed it.
         """
         if not runs and not tenant:
             raise SetupError("Erasing lessons needs a scope: name some runs or a tenant.")
-        select = "SELECT number, id, tenant, agent, status FROM lessons"
-        with self.database.transaction():
-            rows = self.database.rows(f"{select} WHERE tenant = ?", (tenant,))
-            for run in [runs] if isinstance(runs, str) else runs:
-                rows += self.database.rows(
-                    f"{select} JOIN lesson_origins ON lesson = id WHERE run = ?", (run,)
-                )
-            ids = {(row["id"],) for row in rows}
-            if ids:
-                for table in ("lesson_versions", "lesson_origins", "lesson_vectors"):
-                    self.database.execute_many(f"DELETE FROM {table} WHERE lesson = ?", ids)
-                self.database.execute_many("DELETE FROM lessons WHERE id = ?", ids)
-                self.index.erase_words({row["number"] for row in rows})
-                self.index.restamp((row["tenant"], row["agent"], row["status"]) for row in rows)
-        return len(ids)
+        return self._tables.erase([runs] if isinstance(runs, str) else runs, tenant)
 
-    def _select(
-        self, tests: Sequence[str], values: Sequence[Json], limit: int | None = None
-    ) -> builtins.list[Entry]:
-        chosen = f"FROM lessons WHERE {' AND '.join(tests) or '1 = 1'} ORDER BY number DESC"
-        if limit is not None:
-            chosen, values = f"{chosen} LIMIT ?", [*values, limit]
-        origins = defaultdict(builtins.list)
-        with self.database.transaction(write=False):
-            rows = self.database.rows(f"SELECT * {chosen}", values)
-            for id, run, seq in self.database.rows(
-                f"SELECT lesson, run, seq FROM lesson_origins WHERE lesson IN (SELECT id {chosen})"
-                " ORDER BY lesson, run, seq",
-                values,
-            ):
-                origins[id].append(Origin(run, seq))
-        return [
-            Entry(row["number"], row["word_count"], lesson_from(row["id"], row, origins.get(row["id"], ())))
-            for row in rows
-        ]
+    def was_erased(self, id: str) -> bool:
+        return self._tables.was_erased(id)
 
-    def _insert(self, number: int, key: str, draft: Draft, status: Status, change: _Change) -> Lesson:
-        origins = tuple(sorted(set(draft.origins), key=lambda origin: (origin.run, origin.seq)))
-        assigned: JsonObject = {
-            "id": secrets.token_hex(8),
-            "version": 1,
-            "status": status,
-            "origins": origins,
-        }
-        lesson = Lesson(**vars(draft) | assigned)
-        found = words(matched_text(lesson))
-        self.database.execute(
-            "INSERT INTO lessons (number, id, fingerprint, tenant, agent, status, version, content,"
-            " word_count) VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?)",
-            (number, lesson.id, key, *_group(lesson), content(lesson), len(found)),
-        )
-        self.index.put_words(number, lesson.scope, found)
-        self._add_origins(lesson.id, origins)
-        self._add_version(lesson, change)
-        return lesson
+    def _lessons(self, tests: Sequence[str], values: Sequence[Json]) -> builtins.list[Lesson]:
+        return [entry.lesson for entry in self._tables.select(tests, values)]
 
-    def _merge(self, id: str, draft: Draft, status: Status, change: _Change) -> Lesson:
-        self._add_origins(id, draft.origins)
-        old = self.get(id)
+    def _merge(self, old: Lesson, draft: Draft, status: Status, change: Change) -> Lesson:
+        new = old = self.support(old.id, draft)
         if status != "active":
             return old
-        new = replace(old, status=status, always=old.always or draft.always, task=old.task or draft.task)
-        return self._update(old, new, change)
-
-    def _update(self, old: Lesson, new: Lesson, change: _Change) -> Lesson:
-        if new == old:
-            return old
-        new = replace(new, version=old.version + 1)
-        key, found = fingerprint(new), words(matched_text(new))
-        if twin := self.database.row(
-            "SELECT id FROM lessons WHERE fingerprint = ? AND id <> ?", (key, new.id)
-        ):
-            raise SetupError(f"Lesson {twin['id']} already says that. Retire lesson {new.id} instead.")
-        self.database.execute(
-            "UPDATE lessons SET fingerprint = ?, status = ?, version = ?, content = ?, word_count = ?"
-            " WHERE id = ?",
-            (key, new.status, new.version, content(new), len(found), new.id),
-        )
-        if matched_text(new) != matched_text(old):
-            ((number,),) = self.database.rows("SELECT number FROM lessons WHERE id = ?", (new.id,))
-            self.index.put_words(number, new.scope, found)
-            self.index.drop_vectors(new.id)
-        self._add_version(new, change)
-        self.index.restamp([_group(old), _group(new)])
-        return new
-
-    def _add_origins(self, id: str, origins: Iterable[Origin]) -> None:
-        for origin in origins:
-            self.database.execute(
-                "INSERT INTO lesson_origins (lesson, run, seq) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-                (id, origin.run, origin.seq),
-            )
-
-    def _add_version(self, lesson: Lesson, change: _Change) -> None:
-        self.database.execute(
-            "INSERT INTO lesson_versions (lesson, version, status, content, author, reason, evidence, at)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (lesson.id, lesson.version, lesson.status, content(lesson), *change, time.time()),
-        )
+        if old.status != "active":
+            new = replace(new, text=draft.text, shared_from=draft.shared_from)
+        if old.status != "active" or draft.shared_from is None:
+            new = replace(new, expires_at=draft.expires_at)
+        new = replace(new, status=status, always=old.always or draft.always, task=draft.task or old.task)
+        return self._tables.update(old, new, change)
 
 
-def _change(author: str, reason: str, evidence: JsonObject | None = None) -> _Change:
-    return _Change(to_json(author), storable(reason, "reason"), json.dumps(mask(to_json(evidence or {}))))
+def _checked(lesson: Lesson) -> Lesson:
+    return Lesson(**vars(checked(lesson)))
 
 
-def _group(lesson: Lesson) -> Group:
-    return lesson.scope.tenant, lesson.scope.agent, lesson.status
+def _as_version_of(old: Lesson, new: Lesson) -> Lesson:
+    return replace(new, version=old.version, origins=old.origins)
+
+
+def _with_lifetime(draft: Draft) -> Draft:
+    if draft.drawn_from == "owner" or draft.shared_from or draft.expires_at is not None:
+        return draft
+    return replace(draft, expires_at=end_of_lifetime(time.time()))
+
+
+def _renewed(lesson: Lesson) -> Lesson:
+    now = time.time()
+    if lesson.expires_at is None:
+        return lesson
+    if lesson.drawn_from == "owner":
+        return replace(lesson, expires_at=None) if lesson.expired(now) else lesson
+    return replace(lesson, expires_at=max(lesson.expires_at, end_of_lifetime(now)))

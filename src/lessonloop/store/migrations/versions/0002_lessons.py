@@ -20,10 +20,17 @@ def upgrade() -> None:
         sa.Column("version", sa.Integer, nullable=False),
         sa.Column("content", sa.Text, nullable=False),
         sa.Column("word_count", sa.Integer, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("shared_from", sa.Text),
     )
     op.create_index("lessons_by_id", "lessons", ["id"], unique=True)
     op.create_index("lessons_by_fingerprint", "lessons", ["fingerprint"], unique=True)
     op.create_index("lessons_by_scope", "lessons", ["tenant", "agent", "status"])
+    op.create_index("lessons_by_kind", "lessons", ["tenant", "agent", "kind"])
+    op.create_index("lessons_by_original", "lessons", ["shared_from"])
+
+    # Digests of ids, by which an import knows the file of a lesson that was erased.
+    op.create_table("lessons_erased", sa.Column("digest", sa.Text, primary_key=True))
 
     op.create_table(
         "lesson_versions",
@@ -42,6 +49,7 @@ def upgrade() -> None:
         sa.Column("lesson", sa.Text, primary_key=True),
         sa.Column("run", sa.Text, primary_key=True),
         sa.Column("seq", sa.Integer, primary_key=True),
+        sa.Column("gave_words", sa.Integer, nullable=False),  # 0 for one that only agrees with the owner
     )
     op.create_index("lesson_origins_by_run", "lesson_origins", ["run"])
 

@@ -1,0 +1,184 @@
+"""Keeps the lesson tables in step: the latest row, its versions, its origins and its index."""
+
+import json
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from lessonloop.core.errors import SetupError
+from lessonloop.core.lesson import LIVE, Lesson, Origin
+from lessonloop.core.masking import mask
+from lessonloop.core.values import Json, JsonObject, digest, to_json
+from lessonloop.store.database import Database
+from lessonloop.store.lesson_index import Group, LessonIndex
+from lessonloop.store.lesson_rows import content, fingerprint, lesson_from, matched_text, storable
+from lessonloop.store.words import words
+
+
+class Entry(NamedTuple):
+    """A lesson with its place in the keyword index."""
+
+    number: int
+    word_count: int
+    lesson: Lesson
+
+
+class Change(NamedTuple):
+    author: str
+    reason: str
+    evidence: str
+
+
+def change_by(author: str, reason: str, evidence: JsonObject | None = None) -> Change:
+    return Change(to_json(author), storable(reason, "reason"), json.dumps(mask(to_json(evidence or {}))))
+
+
+def group_of(lesson: Lesson) -> Group:
+    return lesson.scope.tenant, lesson.scope.agent, lesson.status
+
+
+class LessonTables:
+    """Writes belong inside the caller's transaction."""
+
+    def __init__(self, database: Database, index: LessonIndex) -> None:
+        self._database, self._index = database, index
+
+    def select(self, tests: Sequence[str], values: Sequence[Json], limit: int | None = None) -> list[Entry]:
+        """Newest first."""
+        chosen = f"FROM lessons WHERE {' AND '.join(tests) or '1 = 1'} ORDER BY number DESC"
+        if limit is not None:
+            chosen, values = f"{chosen} LIMIT ?", [*values, limit]
+        origins = defaultdict(list)
+        with self._database.transaction(write=False):
+            if not (rows := self._database.rows(f"SELECT * {chosen}", values)):
+                return []
+            for id, run, seq in self._database.rows(
+                f"SELECT lesson, run, seq FROM lesson_origins WHERE lesson IN (SELECT id {chosen})"
+                " ORDER BY lesson, run, seq",
+                values,
+            ):
+                origins[id].append(Origin(run, seq))
+        return [
+            Entry(row["number"], row["word_count"], lesson_from(row["id"], row, origins.get(row["id"], ())))
+            for row in rows
+        ]
+
+    def insert(self, lesson: Lesson, change: Change) -> Lesson:
+        """The caller restamps, once for a whole batch."""
+        origins = tuple(sorted(set(lesson.origins), key=lambda origin: (origin.run, origin.seq)))
+        lesson = replace(lesson, origins=origins)
+        ((number,),) = self._database.rows("SELECT coalesce(max(number), 0) + 1 FROM lessons")
+        found = words(matched_text(lesson))
+        names = (number, lesson.id, self._claim_words(lesson), *group_of(lesson))
+        self._database.execute(
+            "INSERT INTO lessons (number, id, fingerprint, tenant, agent, status, version, content,"
+            " word_count, kind, shared_from) VALUES (?, ?, ?, ?, ?, ?, 1, ?, ?, ?, ?)",
+            (*names, content(lesson), len(found), lesson.kind, lesson.shared_from),
+        )
+        self._index.put_words(number, lesson.scope, found)
+        self.add_origins(lesson.id, origins, gave_words=True)
+        self._add_version(lesson, change)
+        self._retire_replaced_prompts(lesson, change)
+        return lesson
+
+    def update(self, old: Lesson, new: Lesson, change: Change) -> Lesson:
+        key = self._claim_words(new)
+        if new == old:
+            self._database.execute("UPDATE lessons SET fingerprint = ? WHERE id = ?", (key, new.id))
+            return old
+        new = replace(new, version=old.version + 1)
+        found = words(matched_text(new))
+        self._database.execute(
+            "UPDATE lessons SET fingerprint = ?, status = ?, version = ?, content = ?, word_count = ?,"
+            " shared_from = ? WHERE id = ?",
+            (key, new.status, new.version, content(new), len(found), new.shared_from, new.id),
+        )
+        if matched_text(new) != matched_text(old):
+            ((number,),) = self._database.rows("SELECT number FROM lessons WHERE id = ?", (new.id,))
+            self._index.put_words(number, new.scope, found)
+            self._index.drop_vectors(new.id)
+        self._add_version(new, change)
+        self._index.restamp([group_of(old), group_of(new)])
+        self._retire_replaced_prompts(new, change)
+        if old.status in LIVE and new.status not in LIVE:
+            copies = self.select(["shared_from = ?"], [new.id])
+            self._retire(copies, change.author, f"Its original, {new.id}, was {new.status}.")
+        return new
+
+    def release_words(self, ids: Iterable[str]) -> None:
+        self._database.execute_many("UPDATE lessons SET fingerprint = id WHERE id = ?", [(id,) for id in ids])
+
+    def add_origins(self, id: str, origins: Iterable[Origin], *, gave_words: bool) -> None:
+        for origin in origins:
+            self._database.execute(
+                "INSERT INTO lesson_origins (lesson, run, seq, gave_words) VALUES (?, ?, ?, ?)"
+                " ON CONFLICT DO NOTHING",
+                (id, origin.run, origin.seq, int(gave_words)),
+            )
+
+    def erase(self, runs: Collection[str], tenant: str | None) -> int:
+        select, database = "SELECT number, id, tenant, agent, status", self._database
+        with database.transaction():
+            found = database.rows(f"{select} FROM lessons WHERE tenant = ?", (tenant,))
+            agreed: list[sqlite3.Row] = []
+            for run in runs:
+                for row in database.rows(
+                    f"{select}, gave_words FROM lessons JOIN lesson_origins ON lesson = id WHERE run = ?",
+                    (run,),
+                ):
+                    (found if row["gave_words"] else agreed).append(row)
+                database.execute("DELETE FROM lesson_origins WHERE run = ?", (run,))
+            numbers: dict[str, int] = {}
+            for row in found:  # grows as copies are found
+                if row["id"] not in numbers:
+                    numbers[row["id"]] = row["number"]
+                    found.extend(database.rows(f"{select} FROM lessons WHERE shared_from = ?", (row["id"],)))
+            if ids := [(id,) for id in numbers]:
+                for table in ("lesson_versions", "lesson_origins", "lesson_vectors"):
+                    database.execute_many(f"DELETE FROM {table} WHERE lesson = ?", ids)
+                database.execute_many("DELETE FROM lessons WHERE id = ?", ids)
+                database.execute_many(
+                    "INSERT INTO lessons_erased (digest) VALUES (?) ON CONFLICT DO NOTHING",
+                    [(digest(id),) for id in numbers],
+                )
+                self._index.erase_words(numbers.values())
+            self._index.restamp((row["tenant"], row["agent"], row["status"]) for row in found + agreed)
+        return len(ids)
+
+    def was_erased(self, id: str) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM lessons_erased WHERE digest = ?", (digest(id),)))
+
+    def _claim_words(self, lesson: Lesson) -> str:
+        """No two live lessons say the same. One that is rejected or retired gives way, so that undo works."""
+        key = fingerprint(lesson)
+        sql = "SELECT id, status FROM lessons WHERE fingerprint = ? AND id <> ?"
+        if (twin := self._database.row(sql, (key, lesson.id))) is None:
+            return key
+        if lesson.status not in LIVE:
+            return lesson.id
+        if twin["status"] in LIVE:
+            raise SetupError(f"Lesson {twin['id']} already says that. Retire lesson {lesson.id} instead.")
+        self.release_words([twin["id"]])
+        return key
+
+    def _retire_replaced_prompts(self, new: Lesson, change: Change) -> None:
+        if new.kind == "prompt" and new.status == "active":
+            tests = ["tenant = ?", "agent = ?", "status = ?", "kind = 'prompt'", "id <> ?"]
+            active = self.select(tests, [*group_of(new), new.id])
+            replaced = [old for old in active if (old.lesson.task, old.lesson.scope) == (new.task, new.scope)]
+            self._retire(replaced, change.author, f"Replaced by {new.id}.")
+
+    def _retire(self, entries: Iterable[Entry], author: str, reason: str) -> None:
+        for _, _, lesson in entries:
+            if lesson.status in LIVE:
+                self.update(lesson, replace(lesson, status="retired"), change_by(author, reason))
+
+    def _add_version(self, lesson: Lesson, change: Change) -> None:
+        self._database.execute(
+            "INSERT INTO lesson_versions (lesson, version, status, content, author, reason, evidence, at)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (lesson.id, lesson.version, lesson.status, content(lesson), *change, time.time()),
+        )
