@@ -1,6 +1,7 @@
 """The command line. A command is a function that returns its exit status, or None for 0."""
 
 import contextlib
+import difflib
 import os
 import sys
 from collections.abc import Sequence
@@ -85,19 +86,22 @@ def _app(chosen: str) -> App:
         help_format="plaintext",
         help_epilogue=_EVERYWHERE,
         version=lambda: metadata.version("lessonloop"),
+        # A command may have a --version of its own.
+        version_flags=["--version"] if chosen in ("", "--help", "-h", "--version") else [],
         default_parameter=Parameter(negative=()),
         suppress_keyboard_interrupt=False,
     )
+    targets = {name: target for commands in _COMMANDS.values() for name, (target, _) in commands.items()}
+    if chosen in targets:
+        module, _, attribute = targets[chosen].partition(":")
+        app.command(getattr(import_module(f"{__name__}.{module}"), attribute), name=chosen)
+        return app
+    if chosen not in ("", "--help", "-h", "--version"):
+        near = difflib.get_close_matches(chosen, targets, 1)
+        hint = f"Did you mean `{near[0]}`?" if near else "See `lessonloop --help`."
+        raise SetupError(f"`{chosen}` is not a command. {hint}")
     for order, (title, commands) in enumerate(_COMMANDS.items()):
         group = Group(title, sort_key=order)
         for place, (name, (target, summary)) in enumerate(commands.items()):
-            path = f"{__name__}.{target}"
-            if name == chosen:
-                module, _, attribute = path.partition(":")
-                app.command(getattr(import_module(module), attribute), name=name)
-            else:
-                app.command(path, name=name, help=summary, group=group, sort_key=place)
-    # `lessons rollback --version 2` must not print the program's version.
-    if chosen != "--version":
-        app.version_flags = []
+            app.command(f"{__name__}.{target}", name=name, help=summary, group=group, sort_key=place)
     return app

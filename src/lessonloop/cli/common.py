@@ -4,14 +4,14 @@
 """
 
 import contextlib
-import dataclasses
 import difflib
 import importlib
 import os
 import sys
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
@@ -72,10 +72,9 @@ def store_flag() -> str | None:
     return _given.get("store")
 
 
-def settings(**flags: Any) -> Settings:
+def settings(**flags: str | None) -> Settings:
     """Flags that are not None, then the environment, then lessonloop.toml."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    return dataclasses.replace(Settings.load(), **given)
+    return Settings.load(**flags)
 
 
 def open_store() -> "Store":
@@ -140,8 +139,7 @@ def _users_code(target: str, module: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             raise SetupError(f"--loop {target}: there is no module {module} in {Path.cwd()}.") from error
-        import traceback
-
-        own = [at for at in traceback.extract_tb(error.__traceback__) if at.filename.startswith(os.getcwd())]  # noqa: PTH109
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).is_relative_to(Path.cwd())]
         place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
         raise SetupError(f"--loop {target} could not be loaded{place}. {describe(error)}") from error

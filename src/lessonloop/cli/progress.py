@@ -1,0 +1,70 @@
+"""Tells of a run as it goes, and of how to take it up again."""
+
+import contextlib
+import dataclasses
+import shlex
+import signal
+import threading
+from collections.abc import Iterator
+
+from lessonloop.app.explain import event_text
+from lessonloop.cli import common, output
+from lessonloop.core import events as ev
+from lessonloop.core.masking import mask
+
+_SHOWN = 200
+
+
+class Progress:
+    """`flags` are the dataclasses of flags that a resume must be given again."""
+
+    def __init__(self, *flags: object, run: str | None = None) -> None:
+        self._flags = flags
+        self.run = run
+
+    def __call__(self, event: ev.Event) -> None:
+        self.run, body = event.run, event.body
+        if isinstance(body, ev.RunStarted | ev.RunResumed):
+            output.note(f"Run {event.run}{' resumed' * isinstance(body, ev.RunResumed)}", "bold")
+        elif isinstance(body, ev.AttemptStarted):
+            counts = {"lesson": len(body.lessons), "reflection": len(body.reflections)}
+            shown = " and ".join(output.counted(count, name) for name, count in counts.items() if count)
+            output.note(f"Attempt {event.attempt}{f', with {shown}' if shown else ''}", "bold")
+        elif not isinstance(body, ev.RunStopped) and (text := event_text(event)):
+            style = output.STYLES.get(text.partition(" ")[0], "") if isinstance(body, ev.Evaluated) else ""
+            output.note(f"  {output.line(text, _SHOWN)}", style)
+
+    def resume_command(self) -> str:
+        words = ["lessonloop", "runs", "resume", self.run or "RUN"]
+        for flags in self._flags:
+            assert dataclasses.is_dataclass(flags)
+            for field in dataclasses.fields(flags):
+                words += _spelled(field.name, getattr(flags, field.name))
+        return str(mask(shlex.join(words + _spelled("store", common.store_flag()))))
+
+    @contextlib.contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """A kill or a closed terminal is treated as Ctrl-C, so that commands do not outlive the run."""
+        signals = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+        on_main = threading.current_thread() is threading.main_thread()
+        taken = [number for number in signals if on_main and signal.getsignal(number) == signal.SIG_DFL]
+        for number in taken:
+            signal.signal(number, signal.default_int_handler)
+        try:
+            yield
+        except KeyboardInterrupt as interrupt:
+            if self.run:
+                interrupt.add_note(f"Go on with: {self.resume_command()}")
+            raise
+        finally:
+            for number in taken:
+                signal.signal(number, signal.SIG_DFL)
+
+
+def _spelled(name: str, value: object) -> list[str]:
+    flag = f"--{name.replace('_', '-')}"
+    if value is None or isinstance(value, bool):
+        return [flag] if value else []
+    if name == "workspace" and isinstance(value, list):
+        return [flag, *map(str, value)]
+    return [word for item in (value if isinstance(value, tuple) else [value]) for word in (flag, str(item))]

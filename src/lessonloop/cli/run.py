@@ -1,0 +1,100 @@
+"""`run`, the main job."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+from lessonloop.app.command_actor import LIMITS, CommandActor
+from lessonloop.app.loop import Loop, setup_of
+from lessonloop.app.workspace import Workspace
+from lessonloop.cli import common, output, terminal
+from lessonloop.cli.loop_flags import NO_FLAGS, LoopFlags, build_loop
+from lessonloop.cli.progress import Progress
+from lessonloop.cli.results import report
+from lessonloop.core.errors import SetupError
+from lessonloop.core.task import Task
+from lessonloop.running.setup import inner_actor
+
+_WORKSPACE = Group("Workspace", sort_key=10)
+_Unlisted = Parameter(show_default=False, json_list=False)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class WorkspaceFlags:
+    workspace: Annotated[
+        list[Path] | None,
+        Parameter(
+            group=_WORKSPACE,
+            consume_multiple=(0, 1),
+            metavar="[DIR]",
+            help="Work on a copy of this git repository (by default, the current folder).",
+        ),
+    ] = None
+    patch: Annotated[Path | None, Parameter(group=_WORKSPACE, help="Where to write the patch.")] = None
+    unprotect: Annotated[
+        tuple[str, ...], Parameter(group=_WORKSPACE, help="Tests or settings that may change."), _Unlisted
+    ] = ()
+
+
+NO_WORKSPACE = WorkspaceFlags()
+
+
+def run(
+    task: Annotated[str, Parameter(help="What to do; - reads standard input.")],
+    /,
+    *,
+    flags: LoopFlags = NO_FLAGS,
+    where: WorkspaceFlags = NO_WORKSPACE,
+    tenant: Annotated[str | None, Parameter(help="Whose run this is.")] = None,
+    user: Annotated[str | None, Parameter(help="Who asked, within the tenant.")] = None,
+    key: Annotated[str | None, Parameter(help="Tasks with the same key share reflections.")] = None,
+    tool: Annotated[tuple[str, ...], Parameter(help="Narrow the run to these tools."), _Unlisted] = (),
+) -> int:
+    """Try a task until it passes or a limit is reached."""
+    asked = Task(common.text_or_stdin(task).strip(), key=key)
+    progress = Progress(flags, where)
+    loop, workspace = prepared(flags, where, progress)
+    say_limits(loop)
+    with progress.interruptible():
+        asked = workspace.task(asked) if workspace else asked
+        ended = loop.run(asked, tenant=tenant, user=user, tools=tool or None)
+    return report(ended, progress, workspace and workspace.finish(ended, where.patch))
+
+
+def prepared(flags: LoopFlags, where: WorkspaceFlags, progress: Progress) -> tuple[Loop, Workspace | None]:
+    workspace = _workspace(flags, where)
+    loop = build_loop(flags, approver=terminal.approver(), on_event=progress, workspace=workspace)
+    if workspace:
+        workspace.check_usable(setup_of(loop))
+    return loop, workspace
+
+
+def say_limits(loop: Loop) -> None:
+    if isinstance(inner_actor(setup_of(loop).actor), CommandActor):
+        output.note(LIMITS, "dim")
+
+
+def _workspace(flags: LoopFlags, where: WorkspaceFlags) -> Workspace | None:
+    if where.workspace is None:
+        if where.patch or where.unprotect:
+            raise SetupError("--patch and --unprotect are for a run with --workspace.")
+        return None
+    if flags.check is None:
+        raise SetupError('--workspace needs the command that runs the tests, such as --check "pytest -q".')
+    if flags.loop is not None or flags.refine is not None:
+        raise SetupError(
+            "--workspace cannot be used with --loop or --refine: its output is the changed files."
+        )
+    if where.patch and (where.patch.is_dir() or not where.patch.parent.is_dir()):
+        raise SetupError(f"--patch {where.patch} must name a file, in a folder that exists.")
+    return Workspace(
+        where.workspace[-1] if where.workspace else Path(),
+        flags.check,
+        command=flags.actor,
+        protect=flags.protect,
+        unprotect=where.unprotect,
+        check_seconds=flags.check_limit,
+    )
