@@ -61,7 +61,7 @@ def cost_chart(comparison: Comparison) -> str:
         rate = one.rate or 0.0
         if one.strategy == comparison.baseline and one.mean_tokens:
             scale = cost / one.mean_tokens
-            parts.insert(1, frame.curve(((p.spent * scale, p.rate) for p in one.by_tokens), "baseline"))
+            parts.insert(1, frame.curve(((p.tokens * scale, p.rate) for p in one.curve), "baseline"))
         parts += [
             f'<g class="{_kind(one)}">',
             _line(frame.x(cost), frame.y(rate), frame.right, frame.y(rate), "leader"),
@@ -75,18 +75,18 @@ def cost_chart(comparison: Comparison) -> str:
 
 def attempts_chart(one: Standing, comparison: Comparison) -> str:
     """One panel a strategy: ten curves on one chart would hide each other."""
-    most = max(1, *(len(other.by_attempts) for other in comparison.strategies))
+    most = max(1, *(len(other.curve) for other in comparison.strategies))
     frame = _Frame(right=205, bottom=140, low=0.7, high=most + 0.3)
     parts = [frame.axes(((n, str(n)) for n in range(1, most + 1, math.ceil(most / 6))), "Attempts")]
     for other in comparison.strategies:
         if other.strategy == comparison.baseline and other is not one:
-            parts.append(frame.curve(((p.limit, p.rate) for p in other.by_attempts), "baseline"))
+            parts.append(frame.curve(((p.attempts, p.rate) for p in other.curve), "baseline"))
     known = one.n - one.unknown
     parts += [
         f'<g class="{_kind(one)}">',
         _text(frame.left, 13, one.strategy, "start"),
-        frame.curve((p.limit, p.rate) for p in one.by_attempts),
-        *(frame.point(p.limit, p.rate, wilson(round(p.rate * known), known)) for p in one.by_attempts),
+        frame.curve((p.attempts, p.rate) for p in one.curve),
+        *(frame.point(p.attempts, p.rate, wilson(round(p.rate * known), known)) for p in one.curve),
         "</g>",
     ]
     return _svg(215, 182, f"Pass rate against attempts for {one.strategy}", parts)

@@ -20,7 +20,7 @@ def csv_text(rows: Iterable[Mapping[str, object]]) -> str:
     names = list(dict.fromkeys(name for row in records for name in row))
     out = io.StringIO()
     if names:
-        lines = [names, *([row.get(name) for name in names] for row in records)]
+        lines: list[Iterable[object]] = [names, *([row.get(name) for name in names] for row in records)]
         csv.writer(out).writerows(map(_cell, line) for line in lines)
     return out.getvalue()
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -18,10 +19,11 @@ _SAID = {
     "correction": ("correction", "corrected_answer", "correct_answer"),
     "score": ("score",),
 }
+_NOT_GIVEN = ("", "unknown", "n/a", "-")
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("pass", "passed", "yes", "y", "true", "1"), True),
     **dict.fromkeys(("fail", "failed", "no", "n", "false", "0"), False),
-    **dict.fromkeys(("unknown", ""), None),
+    **dict.fromkeys(_NOT_GIVEN, None),
 }
 _SCORE = re.compile(r"([-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,3})?)\s*(%?)")
 
@@ -74,7 +76,7 @@ def _said(row: Row, runs: Sequence[str], columns: dict[str, str | None]) -> Feed
 
 
 def _passed(row: Row, column: str | None) -> bool | None:
-    text = (row.text(column) or "").strip()
+    text = _typed(row, column)
     word = re.sub(r"^([01])[.,]0{1,2}$", r"\1", text.casefold())
     if word not in _WORDS:
         choices = "pass or fail, yes or no, true or false, 1 or 0"
@@ -84,10 +86,15 @@ def _passed(row: Row, column: str | None) -> bool | None:
 
 def _score(row: Row, column: str | None) -> float | None:
     """A score is at most 1, so a comma in it can only be a decimal comma."""
-    if (text := row.text(column)) is None:
+    if (text := _typed(row, column)).casefold() in _NOT_GIVEN:
         return None
-    if match := _SCORE.fullmatch(text.strip()[:100]):
+    if match := len(text) <= 100 and _SCORE.fullmatch(text):
         score = Decimal(match[1].replace(",", ".")) / (100 if match[2] else 1)
         if 0 <= score <= 1:
             return float(score)
     raise row.problem(f'column "{column}" holds {text[:60]!r}. A score runs from 0 to 1, or from 0% to 100%.')
+
+
+def _typed(row: Row, column: str | None) -> str:
+    """With full-width digits and letters read as plain ones."""
+    return unicodedata.normalize("NFKC", row.text(column) or "").strip()

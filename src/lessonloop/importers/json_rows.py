@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from lessonloop.core.values import Json
 from lessonloop.importers.rows import MAX_DEPTH, TOO_DEEP, Row, problem, record
 
-_SPACE = re.compile(r"[\s\ufeff]*")  # files joined with `cat` keep their byte-order marks
+# Between items: comments, and the byte-order marks that files keep when joined with `cat`.
+_SPACE = re.compile(r"(?:[\s\ufeff]+|(?:#|//).*)*+")
 _WRAPPER = re.compile(r'\{\s*"tasks"\s*:\s*(?=\[)')
 
 
@@ -88,4 +89,7 @@ def _fields(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     return fields
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_fields)
+# NaN is how a data frame writes a missing value.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_fields, parse_constant=lambda word: None if word == "NaN" else word
+)

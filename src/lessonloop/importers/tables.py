@@ -59,7 +59,7 @@ def _rows(file: str, data: bytes, headings: Headings) -> Iterator[Row]:
         return workbook_rows(file, data, headings)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise SetupError(f"{file} is an .xls workbook, or has a password. Save it as plain .xlsx or as CSV.")
-    text = decode(data, file)
+    text = _unfenced(decode(data, file))
     kind = _FORMATS.get(Path(file.lower().removesuffix(".gz")).suffix) or _format_of(text)
     if kind == "json":
         return json_rows(file, text)
@@ -68,6 +68,14 @@ def _rows(file: str, data: bytes, headings: Headings) -> Iterator[Row]:
     if len(data) > MAX_YAML_BYTES:
         raise SetupError(f"{file} holds more than {MAX_YAML_BYTES >> 20} MiB of YAML. Use JSONL.")
     return yaml_rows(file, text)
+
+
+def _unfenced(text: str) -> str:
+    """Without a Markdown fence around the whole file, as a chat model leaves. Lines keep their numbers."""
+    opening = re.match(r"(\s*)```\w*[ ]*(?=\n)", text)
+    if opening and text.rstrip().endswith("\n```"):
+        return opening[1] + text[opening.end() :].rstrip().removesuffix("```")
+    return text
 
 
 def _format_of(text: str) -> str:

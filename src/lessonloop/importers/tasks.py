@@ -12,9 +12,9 @@ from lessonloop.importers.json_rows import decode_json
 from lessonloop.importers.rows import Row, column_name, find_column, no_column, problem
 from lessonloop.importers.tables import read_table
 
-_TEXT = ("text", "task", "prompt", "question", "input")
+_TEXT: tuple[str, ...] = ("text", "task", "prompt", "question", "input")
 _KEY = ("key", "id", "task_id")
-_EXPECTED = ("expected", "answer", "expected_answer", "expected_output")
+_EXPECTED: tuple[str, ...] = ("expected", "answer", "expected_answer", "expected_output")
 
 
 def read_tasks(

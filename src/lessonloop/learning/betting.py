@@ -8,6 +8,7 @@ twentyfold is at most 5%, so the test may look after every pair and stop when it
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 GOAL = 20.0
@@ -90,6 +91,7 @@ def _decide(wins: int, losses: int, charged: int, left: int) -> Decision:
     return "continue"
 
 
+@lru_cache(maxsize=2**14)  # the gate weighs its pairs again after each new one
 def _wealth(wins: int, losses: int) -> float:
     # In logarithms, and capped far above the goal, so that a long trial cannot overflow.
     return sum(

@@ -14,7 +14,6 @@ _PLAIN = ("one-shot", "retry", "feedback", "refine", "reflexion")
 STRATEGIES = tuple(name + suffix for name in _PLAIN for suffix in ("", "+lessons"))
 LEVEL = 0.05
 ENOUGH_TASKS = 30  # with fewer, finding no difference says little
-_TOKEN_POINTS = 40
 
 
 @dataclass(frozen=True)
@@ -32,10 +31,10 @@ class Result:
 
 @dataclass(frozen=True)
 class Point:
-    """Had each run been stopped at `limit` attempts or tokens: the mean spent, and the pass rate."""
+    """Had each run been stopped after so many attempts: the mean tokens spent, and the pass rate."""
 
-    limit: int
-    spent: float
+    attempts: int
+    tokens: float
     rate: float
 
 
@@ -74,8 +73,7 @@ class Standing:
     mean_attempts: float
     mean_tokens: float
     mean_usd: float | None
-    by_attempts: tuple[Point, ...]
-    by_tokens: tuple[Point, ...]
+    curve: tuple[Point, ...]
     paired: Paired | None = None
     # None where the baseline never spent as many tokens as this strategy did.
     baseline_at_equal_cost: float | None = None
@@ -111,7 +109,7 @@ def compare(results: Iterable[Result], *, baseline: str = "retry") -> Comparison
     standings = dict.fromkeys(names, base)
     for name, pair in paired.items():
         own = _standing(name, list(groups[name].values()))
-        equal = _rate_at(base.by_tokens, own.mean_tokens)
+        equal = _rate_at(base.curve, own.mean_tokens)
         standings[name] = replace(own, paired=replace(pair, p=corrected[name]), baseline_at_equal_cost=equal)
     recommended, sentence = _recommend(list(standings.values()), base)
     if used != baseline:
@@ -124,9 +122,6 @@ def _standing(name: str, results: Sequence[Result]) -> Standing:
     known = [result for result in results if result.passed is not None]
     passed = sum(bool(result.passed) for result in known)
     prices = [result.usd for result in results if result.usd is not None]
-    attempts = [(result.attempts, bool(result.passed)) for result in known]
-    tokens = [(result.tokens, bool(result.passed)) for result in known]
-    spends = sorted({spent for spent, _ in tokens})
     return Standing(
         strategy=name,
         n=len(results),
@@ -137,27 +132,30 @@ def _standing(name: str, results: Sequence[Result]) -> Standing:
         mean_attempts=fmean(result.attempts for result in results),
         mean_tokens=fmean(result.tokens for result in results),
         mean_usd=fmean(prices) if len(prices) == len(results) else None,
-        by_attempts=_curve(attempts, range(1, max((spent for spent, _ in attempts), default=0) + 1)),
-        by_tokens=_curve(tokens, sorted({*spends[:: len(spends) // _TOKEN_POINTS + 1], *spends[-1:]})),
+        curve=_curve(known),
     )
 
 
-def _curve(runs: Sequence[tuple[int, bool]], limits: Iterable[int]) -> tuple[Point, ...]:
+def _curve(known: Sequence[Result]) -> tuple[Point, ...]:
+    """Runs are cut between attempts only: a cut in mid-attempt would understate the baseline.
+
+    A result has one total, so its tokens are shared equally among its attempts.
+    """
     return tuple(
         Point(
             limit,
-            fmean(min(spent, limit) for spent, _ in runs),
-            fmean(passed and spent <= limit for spent, passed in runs),
+            fmean(run.tokens * limit / max(run.attempts, limit) for run in known),
+            fmean(bool(run.passed) and run.attempts <= limit for run in known),
         )
-        for limit in limits
+        for limit in range(1, max((max(run.attempts, 1) for run in known), default=0) + 1)
     )
 
 
-def _rate_at(curve: Sequence[Point], spent: float) -> float | None:
+def _rate_at(curve: Sequence[Point], tokens: float) -> float | None:
     """Between two points lies what choosing one of their limits at random would give."""
     for low, high in pairwise([Point(0, 0.0, 0.0), *curve]):
-        if low.spent < spent <= high.spent:
-            return low.rate + (high.rate - low.rate) * (spent - low.spent) / (high.spent - low.spent)
+        if low.tokens < tokens <= high.tokens:
+            return low.rate + (high.rate - low.rate) * (tokens - low.tokens) / (high.tokens - low.tokens)
     return None
 
 
