@@ -3,12 +3,15 @@
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from lessonloop.app.store import Store
 from lessonloop.core.errors import SetupError
 from lessonloop.core.lesson import LIVE, Draft, Lesson, Status
 from lessonloop.learning.similarity import MIN_OVERLAP_WITH_VECTORS, contradict, overlap, same_rule
 from lessonloop.store.lesson_rows import checked
+
+MAX_CONFLICTS = 10
 
 
 def propose(store: Store, draft: Draft, *, author: str) -> tuple[Lesson, bool]:
@@ -42,7 +45,7 @@ def _alike(store: Store, draft: Draft) -> list[tuple[float, Lesson]]:
 
 
 def conflicts(store: Store, lesson: Lesson) -> list[Lesson]:
-    """The live lessons that could be recalled with this one, and likely contradict it."""
+    """The newest few live lessons that could be recalled with this one, and likely contradict it."""
     return conflicts_of(store, [lesson])[lesson.id]
 
 
@@ -50,14 +53,12 @@ def conflicts_of(store: Store, lessons: Sequence[Lesson]) -> dict[str, list[Less
     """`conflicts` by id, reading each agent's lessons once."""
     groups = {(lesson.scope.tenant, lesson.scope.agent, lesson.kind) for lesson in lessons}
     peers = {group: store.lessons.of_kind(*group) for group in groups}
-    return {
-        lesson.id: [
-            other
-            for other in peers[lesson.scope.tenant, lesson.scope.agent, lesson.kind]
-            if other.id != lesson.id and other.status in LIVE and _clash(lesson, other)
-        ]
-        for lesson in lessons
-    }
+    found = {}
+    for lesson in lessons:
+        others = peers[lesson.scope.tenant, lesson.scope.agent, lesson.kind]
+        live = (other for other in others if other.id != lesson.id and other.status in LIVE)
+        found[lesson.id] = list(islice((other for other in live if _clash(lesson, other)), MAX_CONFLICTS))
+    return found
 
 
 def _clash(one: Lesson, other: Lesson) -> bool:
@@ -101,7 +102,10 @@ def share(store: Store, id: str, agent: str, *, author: str) -> Lesson:
             raise SetupError(f"Lesson {lesson.id} is not active. Approve it before you share it.")
         if agent == lesson.scope.agent:
             raise SetupError(f"Lesson {lesson.id} already belongs to agent {agent!r}.")
-        copy = replace(lesson, scope=replace(lesson.scope, agent=agent), shared_from=lesson.id, origins=())
+        original = lesson.shared_from or lesson.id
+        copy = replace(lesson, scope=replace(lesson.scope, agent=agent), shared_from=original, origins=())
+        if (known := store.lessons.saying(copy)) and known.id == original:
+            raise SetupError(f"Lesson {lesson.id} is a copy of {original}, which agent {agent!r} has.")
         reason = f"Shared from agent {lesson.scope.agent}."
         return store.lessons.add(copy, status="active", author=author, reason=reason)[0]
 
@@ -133,3 +137,14 @@ def withdraw(
 def is_distrusted(store: Store, run: str) -> bool:
     rows = store.database.rows("SELECT payload FROM events WHERE run = ? AND type = 'noted'", (run,))
     return any(payload and json.loads(payload)["kind"] == "distrusted" for (payload,) in rows)
+
+
+def source_runs(store: Store, lesson: Lesson) -> list[str]:
+    """The runs that it was learned from. A shared copy has those of its original."""
+    original = store.lessons.find(lesson.shared_from) if lesson.shared_from else None
+    origins = lesson.origins + (original.origins if original else ())
+    return [] if lesson.drawn_from == "owner" else sorted({origin.run for origin in origins})
+
+
+def distrusted_origins(store: Store, lesson: Lesson) -> list[str]:
+    return [run for run in source_runs(store, lesson) if is_distrusted(store, run)]

@@ -67,6 +67,11 @@ class LessonIndex:
         )
         return tuple(stamp for status, stamp in rows if status in statuses)
 
+    def owners(self) -> list[tuple[str, str]]:
+        """Each tenant and agent that has lessons."""
+        rows = self._database.rows("SELECT DISTINCT tenant, agent FROM lesson_stamps ORDER BY tenant, agent")
+        return [(tenant, agent) for tenant, agent in rows]
+
     def restamp(self, groups: Iterable[Group]) -> None:
         where = "WHERE tenant = ? AND agent = ? AND status = ?"
         for group in set(groups):

@@ -66,11 +66,16 @@ def prompt_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.txt"))
 
 
+def example_parts(text: str) -> tuple[str, str] | None:
+    """The task and answer that `example_text` joined."""
+    return (parts[1], parts[2]) if (parts := _EXAMPLE.fullmatch(text)) else None
+
+
 def reworded(lesson: Lesson, text: str) -> Lesson:
     """An example's task and answer follow its text."""
     text = checked(replace(lesson, text=text)).text
-    if lesson.kind == "example" and text != lesson.text and (parts := _EXAMPLE.fullmatch(text)):
-        return replace(lesson, text=text, task=parts[1], answer=parts[2])
+    if lesson.kind == "example" and text != lesson.text and (parts := example_parts(text)):
+        return replace(lesson, text=text, task=parts[0], answer=parts[1])
     return replace(lesson, text=text)
 
 

@@ -80,6 +80,10 @@ class LessonStore:
             self.index.restamp([group_of(lesson)])
             return self.get(lesson.id)
 
+    def find(self, id: str) -> Lesson | None:
+        """By its whole id."""
+        return next(iter(self._lessons(["id = ?"], [id])), None)
+
     def saying(self, draft: Draft) -> Lesson | None:
         """The lesson with the draft's scope and words."""
         return next(iter(self._lessons(["fingerprint = ?"], [fingerprint(draft)])), None)
