@@ -7,6 +7,7 @@ import contextlib
 import difflib
 import importlib
 import os
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -33,6 +34,14 @@ LimitFlag = Annotated[
 ]
 PolicyFlag = Annotated[str | None, Parameter(name="--policy", help="The policy file.")]
 LoopFlag = Annotated[str | None, Parameter(name="--loop", help="Your own Loop, as module:name.")]
+
+
+def _not_a_flag(_type: object, value: str | None) -> None:
+    if value and re.fullmatch(r"--?[A-Za-z]\S*", value):
+        raise SetupError(f"{value} is not an option here, and looks too much like one to be taken as text.")
+
+
+TEXT_OR_DASH = Parameter(allow_leading_hyphen=True, validator=_not_a_flag)
 
 _STORE = "LESSONLOOP_STORE"
 _given: dict[str, str] = {}

@@ -43,7 +43,7 @@ NO_WORKSPACE = WorkspaceFlags()
 
 
 def run(
-    task: Annotated[str, Parameter(help="What to do; - reads standard input.")],
+    task: Annotated[str, Parameter(help="What to do; - reads standard input."), common.TEXT_OR_DASH],
     /,
     *,
     flags: LoopFlags = NO_FLAGS,
@@ -61,7 +61,7 @@ def run(
     with progress.interruptible():
         asked = workspace.task(asked) if workspace else asked
         ended = loop.run(asked, tenant=tenant, user=user, tools=tool or None)
-    return report(ended, progress, workspace and workspace.finish(ended, where.patch))
+    return report(ended, progress, workspace.finish(ended, where.patch) if workspace else None)
 
 
 def prepared(flags: LoopFlags, where: WorkspaceFlags, progress: Progress) -> tuple[Loop, Workspace | None]:

@@ -77,7 +77,9 @@ def resume(
     *,
     flags: LoopFlags = NO_FLAGS,
     where: WorkspaceFlags = NO_WORKSPACE,
-    task: Annotated[str | None, Parameter(help="The task again, if it holds a secret.")] = None,
+    task: Annotated[
+        str | None, Parameter(help="The task again, if it holds a secret."), common.TEXT_OR_DASH
+    ] = None,
     tenant: TenantFlag = None,
 ) -> int:
     """Go on with a run that waits or was interrupted. Give its --loop, or its commands and models, again."""
@@ -99,4 +101,4 @@ def resume(
     say_limits(loop)
     with progress.interruptible():
         ended = loop.resume(record.id, task=asked)
-    return report(ended, progress, workspace and workspace.finish(ended, where.patch))
+    return report(ended, progress, workspace.finish(ended, where.patch) if workspace else None)
