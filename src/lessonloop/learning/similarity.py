@@ -11,7 +11,7 @@ from functools import lru_cache
 
 MIN_OVERLAP = 0.8
 MIN_OVERLAP_WITH_VECTORS = 0.6
-MIN_COSINE = 0.85
+MIN_COSINE = 0.92  # MiniLM gives 0.88 to "Refund [damaged] orders to the card", with and without the word
 
 _TERM = re.compile(
     r"""(?P<exact>(?<!\w)"[^"]+"|(?<!\w)'[^']+'|`[^`]+`|-?\d+(?:[.,]\d+)*|[<>=+%$#*/@\u20a0-\u20cf£¥]|!=)"""
