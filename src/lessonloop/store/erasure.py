@@ -59,7 +59,7 @@ def erase(
     # No claim is kept: one taken after the check is of no use, since every step starts with a write.
     with log.database.transaction():
         rows = {row["id"]: row for row in _selected(log.database, target)}
-        refusals = []
+        refusals: list[str] = []
         for run in list(rows):
             if rows[run]["status"] != TRIAL:
                 record = log.record(run)
