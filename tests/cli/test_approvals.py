@@ -82,6 +82,8 @@ def test_a_resume_is_refused_without_the_runs_code_or_policy():
 def test_a_resume_finds_the_loops_own_store():
     Path("shop.py").write_text(SHOP.replace('Loop("shop",', 'Loop("shop", store="own.db",'))
     run, ask = parked()
+    advice = cli("runs", "resume", run, *LOOP).err
+    assert f"approvals approve {ask} --store {Path('own.db').absolute()}" in advice
     cli("approvals", "approve", ask, "--store", "own.db")
     assert cli("runs", "resume", run, *LOOP).status == 0
 

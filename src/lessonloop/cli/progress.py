@@ -21,6 +21,7 @@ class Progress:
     def __init__(self, *flags: object, run: str | None = None) -> None:
         self._flags = flags
         self.run = run
+        self.store = common.store_flag()  # what later commands need as --store, if anything
 
     def __call__(self, event: ev.Event) -> None:
         self.run, body = event.run, event.body
@@ -40,7 +41,7 @@ class Progress:
             assert dataclasses.is_dataclass(flags)
             for field in dataclasses.fields(flags):
                 words += _spelled(field.name, getattr(flags, field.name))
-        return str(mask(shlex.join(words + _spelled("store", common.store_flag()))))
+        return str(mask(shlex.join(words + _spelled("store", self.store))))
 
     @contextlib.contextmanager
     def interruptible(self) -> Iterator[None]:

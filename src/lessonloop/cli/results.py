@@ -34,22 +34,25 @@ def report(run: Run, progress: "Progress", patch: "Patch | None" = None) -> int:
         ("Cost", cost_text(run.usage)),
     ]
     if run.status == "waiting":
-        lines += [("Answer", answer_command(approval)) for approval in run.approvals]
+        lines += [("Answer", answer_command(approval, progress.store)) for approval in run.approvals]
         lines.append(("Then", progress.resume_command()))
     elif patch:
         lines.append(
             ("Apply", patch.apply) if patch.apply else ("Patch", "None: there is no change to apply.")
         )
-    output.fields([*lines, ("Story", _in_this_store(f"lessonloop why {run.id}"))], stderr=True)
+    output.fields(
+        [*lines, ("Story", _in_this_store(f"lessonloop why {run.id}", progress.store))], stderr=True
+    )
     return common.exit_status(run.status, run.error)
 
 
-def answer_command(approval: Approval) -> str:
+def answer_command(approval: Approval, store: str | None = None) -> str:
     if approval.kind == "outcome":
         return (
-            _in_this_store(f"lessonloop approvals settle {approval.id}") + " --happened (or --not-happened)"
+            _in_this_store(f"lessonloop approvals settle {approval.id}", store)
+            + " --happened (or --not-happened)"
         )
-    return _in_this_store(f"lessonloop approvals approve {approval.id}") + " (or deny)"
+    return _in_this_store(f"lessonloop approvals approve {approval.id}", store) + " (or deny)"
 
 
 def cost_text(usage: Mapping[str, Usage]) -> str:
@@ -62,6 +65,6 @@ def cost_text(usage: Mapping[str, Usage]) -> str:
     )
 
 
-def _in_this_store(command: str) -> str:
-    store = common.store_flag()
+def _in_this_store(command: str, store: str | None) -> str:
+    store = store or common.store_flag()
     return f"{command} --store {shlex.quote(store)}" if store else command

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from lessonloop.app.command_actor import LIMITS, CommandActor
-from lessonloop.app.loop import Loop, setup_of
+from lessonloop.app.loop import Loop, setup_of, store_of
 from lessonloop.app.workspace import Workspace
 from lessonloop.cli import common, output, terminal
 from lessonloop.cli.loop_flags import NO_FLAGS, LoopFlags, build_loop
@@ -16,6 +16,7 @@ from lessonloop.cli.results import report
 from lessonloop.core.errors import SetupError
 from lessonloop.core.task import Task
 from lessonloop.running.setup import inner_actor
+from lessonloop.store.database import Database
 
 _WORKSPACE = Group("Workspace", sort_key=10)
 _Unlisted = Parameter(show_default=False, json_list=False)
@@ -67,6 +68,8 @@ def run(
 def prepared(flags: LoopFlags, where: WorkspaceFlags, progress: Progress) -> tuple[Loop, Workspace | None]:
     workspace = _workspace(flags, where)
     loop = build_loop(flags, approver=terminal.approver(), on_event=progress, workspace=workspace)
+    if (path := store_of(loop).database.path) and path != Database(common.settings().store).path:
+        progress.store = str(path)
     if workspace:
         workspace.check_usable(setup_of(loop))
     return loop, workspace
