@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lessonloop.app.command_actor import CommandActor
+    from lessonloop.app.learn import Learning
     from lessonloop.app.loop import Loop
     from lessonloop.app.owner import Owner
     from lessonloop.app.wiring import Models
     from lessonloop.clients.webhook import Webhook
+    from lessonloop.core.case import Case
     from lessonloop.core.errors import LessonloopError, SetupError, StoreError, ToolDenied, ToolRefused
     from lessonloop.core.lesson import Lesson
     from lessonloop.core.run import Approval, Run
     from lessonloop.core.task import Task
     from lessonloop.core.tools import tool
     from lessonloop.core.verdict import Verdict
+    from lessonloop.learning.trials import Trials
     from lessonloop.policy.policy import Policy
     from lessonloop.running.agent import Agent
     from lessonloop.running.attempt import Attempt
@@ -27,6 +30,9 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "app.command_actor": ("CommandActor",),
+    "app.learn": ("Learning",),
+    "core.case": ("Case",),
+    "learning.trials": ("Trials",),
     "app.loop": ("Loop",),
     "app.owner": ("Owner",),
     "app.wiring": ("Models",),
@@ -49,7 +55,9 @@ __all__ = [
     "Approval",
     "Attempt",
     "Budget",
+    "Case",
     "CommandActor",
+    "Learning",
     "Lesson",
     "LessonloopError",
     "Loop",
@@ -67,6 +75,7 @@ __all__ = [
     "Task",
     "ToolDenied",
     "ToolRefused",
+    "Trials",
     "Verdict",
     "Webhook",
     "Workflow",

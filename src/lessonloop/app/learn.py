@@ -1,27 +1,127 @@
-"""Works through the runs that wait to be learned from."""
+"""Works through the queue of runs, proposes lessons, and puts them to the gate."""
 
+import dataclasses
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from lessonloop.app import wiring
+from lessonloop.app.gate import Gate, Gated
+from lessonloop.app.lessons import is_distrusted, propose
 from lessonloop.app.store import Store
+from lessonloop.core import events as ev
+from lessonloop.core.errors import CutOff, ModelFault, SetupError
 from lessonloop.core.lesson import Draft, Lesson
 from lessonloop.core.record import RunRecord
-from lessonloop.learning.candidates import candidates
+from lessonloop.core.threads import in_thread
+from lessonloop.learning import candidates
+from lessonloop.learning.distil import distil
+from lessonloop.learning.trials import OutOfBudget, Purse, Trials, cannot_be_tried
+from lessonloop.running.options import Budget
 from lessonloop.running.session import logger
+from lessonloop.running.setup import Setup
+
+Adopt = Literal["gate", "none", "all"]
+DEFAULT_BUDGET = Budget(attempts=400)
 
 
-def learn(store: Store, agent: str | None, *, successes: bool = False) -> list[Lesson]:
-    """The new candidates. Each run is one transaction, so an interrupted pass loses and repeats nothing."""
-    new: list[Lesson] = []
-    done = 0
-    while True:
-        with store.database.transaction():
-            if (run := store.log.take_to_learn(agent)) is None:
-                return new
-            record = store.log.record(run)
-            for draft in candidates(record, store.log.reflection, successes=successes):
+@dataclass
+class Learned:
+    """`candidates` are the new ones, as they stand now. `unfinished` says why work is left for next time."""
+
+    candidates: list[Lesson] = field(default_factory=list)
+    gated: list[Gated] = field(default_factory=list)
+    unfinished: str | None = None
+
+
+@dataclass(frozen=True)
+class Learning:
+    """What `learn` does.
+
+    `adopt` is "gate"; "none", which leaves candidates to the owner; or "all", which switches the
+    gate off. Without `rules`, it draws examples and people's words, and asks no model. `budget` covers the whole pass, and its `attempts` is the number of trial runs and
+    model calls. With `successes`, a pass at the first attempt gives an example too. `recheck`
+    tries active, learned lessons again, and retires those that have stopped helping.
+    """
+
+    adopt: Adopt = "gate"
+    budget: Budget = DEFAULT_BUDGET
+    successes: bool = False
+    rules: bool = True
+    recheck: bool = False
+
+    def __post_init__(self) -> None:
+        if self.adopt not in get_args(Adopt):
+            raise SetupError(f"Learning: adopt must be gate, none or all, not {self.adopt!r}.")
+
+
+async def learn(store: Store, setup: Setup, options: Learning, trials: Trials) -> Learned:
+    """Whatever is done is stored at once, so an interrupted pass loses and repeats nothing."""
+    learned, purse = Learned(), Purse(options.budget, trials.concurrency)
+    gate = Gate(store, setup, trials, purse)
+    gating = options.adopt == "gate" and (setup.evaluator is not None or trials.tasks is not None)
+    if gating and (trouble := cannot_be_tried(setup, trials)):
+        gating, learned.unfinished = False, trouble
+    wiring.check_prices(options.budget, setup.models)
+    for budget in (setup.budget, options.budget) if gating else ():
+        metered = dataclasses.replace(budget, metered=budget.metered or setup.budget.metered)
+        wiring.check_measurable(dataclasses.replace(setup, budget=metered), tracked=False)
+    claim = f"learn-{store.log.fingerprint(setup.agent)[:16]}"
+    if not store.claims.claim(claim):
+        return Learned(unfinished="Another process is learning for this agent.")
+    try:
+        await _propose(store, setup, options, purse, learned)
+        if gating:
+            await _put_to_the_gate(store, setup, options, gate, learned)
+        elif options.adopt == "all":
+            _adopt_all(store, setup.agent)
+    except OutOfBudget as error:
+        learned.unfinished = str(error)
+    finally:
+        store.claims.release(claim)
+    learned.candidates = [store.lessons.get(lesson.id) for lesson in learned.candidates]
+    return learned
+
+
+async def _propose(store: Store, setup: Setup, options: Learning, purse: Purse, learned: Learned) -> None:
+    queue = store.log.to_learn(setup.agent)
+    for done, run in enumerate(queue, 1):
+        record = store.log.record(run)
+        try:
+            async for draft in _drafts(store, setup, record, options, purse):
                 if not _echoes_a_lesson(store, record, draft):
-                    lesson, is_new = store.lessons.add(draft, status="candidate", author="learn")
-                    new += [lesson] * is_new
-        if (done := done + 1) % 1000 == 0:
-            logger.info("Read %d runs; %d candidates so far.", done, len(new))
+                    lesson, is_new = await in_thread(propose, store, draft, author="learn")
+                    learned.candidates += [lesson] * is_new
+        except ModelFault as fault:
+            learned.unfinished = f"{len(queue) - done + 1} runs stay in the queue. {fault}"
+            return
+        except CutOff as fault:  # asking again would cost as much, and be cut off again
+            learned.unfinished = f"No rule was drawn from run {run}. {fault}"
+        store.log.append(run, 0, "learn", ev.LearnedFrom(len(record.events)))
+        if done % 50 == 0 or done == len(queue):
+            logger.info("Read %d of %d runs: %d new candidates.", done, len(queue), len(learned.candidates))
+
+
+async def _drafts(
+    store: Store, setup: Setup, record: RunRecord, options: Learning, purse: Purse
+) -> AsyncIterator[Draft]:
+    if is_distrusted(store, record.id):
+        return
+    read = max(
+        (event.body.up_to for event in record.events if isinstance(event.body, ev.LearnedFrom)), default=0
+    )
+    for draft in (*candidates.examples(record, successes=options.successes), *candidates.complaints(record)):
+        if draft.origins[0].seq > read:
+            yield draft
+    for episode in candidates.episodes(record) if options.rules else ():
+        if candidates.last_verdict(episode) <= read:
+            continue
+        if "reflector" in setup.models:
+            rule = await distil(setup, record, episode, purse)
+        else:
+            rule = candidates.reflection_of(record, episode)
+        for draft in candidates.rule_from(record, episode, *rule) if rule else ():
+            yield draft
 
 
 def _echoes_a_lesson(store: Store, record: RunRecord, draft: Draft) -> bool:
@@ -37,3 +137,27 @@ def _echoes_a_lesson(store: Store, record: RunRecord, draft: Draft) -> bool:
 
 def _words(text: str) -> str:
     return " ".join(text.casefold().split()).rstrip(".")
+
+
+async def _put_to_the_gate(
+    store: Store, setup: Setup, options: Learning, gate: Gate, learned: Learned
+) -> None:
+    active = store.lessons.list(agent=setup.agent, status="active") if options.recheck else []
+    for lesson in active:
+        if lesson.origins:
+            learned.gated.append(await gate.recheck(lesson))
+    waiting = reversed(store.lessons.list(agent=setup.agent, status="candidate"))
+    # Best supported first: a right answer beside a wrong one, and then what most runs agree on.
+    ranked = sorted(
+        waiting, key=lambda lesson: (not lesson.wrong, -len({item.run for item in lesson.origins}))
+    )
+    for batch in gate.batches(ranked):
+        learned.gated.append(await gate.test(batch))
+
+
+def _adopt_all(store: Store, agent: str) -> None:
+    for lesson in store.lessons.list(agent=agent, status="candidate"):
+        if not lesson.drawn_from.startswith(candidates.END_USER):
+            store.lessons.revise(
+                lesson.id, status="active", author="learn", reason="The gate is switched off."
+            )

@@ -3,11 +3,14 @@
 import secrets
 import time
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from lessonloop.app import live
+from lessonloop.app.people import take_feedback
 from lessonloop.app.store import Store
 from lessonloop.core import events as ev
 from lessonloop.core.lesson import Lesson
+from lessonloop.core.masking import holds_mask
 from lessonloop.core.record import CallRecord, RunRecord
 from lessonloop.core.task import Scope
 from lessonloop.core.values import Json, JsonObject, same_numbers, to_json
@@ -66,7 +69,8 @@ class LocalLedger:
             if isinstance(body, ev.CallFinished) and body.outcome == "raised":
                 stored += self._hand_to_owner(history, history.calls[body.call], body.error)
             if isinstance(body, ev.FeedbackGiven):
-                self._store.refresh_status(run)
+                take_feedback(self._store, history, stored[0])
+            live.notice(self._store, history, stored[0])
             earlier = history.events[after:]
         return self._stored(history, earlier, stored)
 
@@ -84,7 +88,7 @@ class LocalLedger:
 
     def decide(self, run: str, call: JsonObject, after: int) -> JsonObject:
         asked = Call(**call)
-        args_hash = self.fingerprint([run, asked.kind == "plan", asked.tool, same_numbers(asked.args)])
+        args_hash = self._args_hash(run, "" if asked.kind == "plan" else asked.tool, asked.args)
         with self._store.database.transaction():
             history = self._history(run)
             found = answer(
@@ -100,14 +104,41 @@ class LocalLedger:
             "events": self._stored(history, earlier, stored),
         }
 
+    def recorded(self, audience: str, tool: str, args: JsonObject) -> JsonObject | None:
+        for run in self._log.runs_of_task(audience):
+            args_hash = self._args_hash(run, tool, args)
+            for call in self._log.record(run).calls.values():
+                if call.started.args_hash != args_hash or call.finished is None:
+                    continue
+                if call.happened and not holds_mask(call.result):
+                    return vars(ev.CallFinished(call.seq, "ok", call.result))
+                if call.finished.outcome in ("refused", "failed"):
+                    return vars(call.finished)
+        return None
+
     def recall(self, query: JsonObject) -> JsonObject:
-        lessons = []
-        if query["tokens"]:
-            lessons = self._store.search.recall(
-                query["task"], Scope(**query["scope"]), tokens=query["tokens"]
+        scope, run = Scope(**query["scope"]), query.get("run")
+
+        def lessons(also: Collection[str], without: Collection[str] = ()) -> list[Lesson]:
+            if not query["tokens"]:
+                return self._store.lessons.prompts(scope) if run else []
+            found = self._store.search.recall(
+                query["task"], scope, tokens=query["tokens"], also=also, without=without
             )
+            return [*found, *(self._store.lessons.prompts(scope, also, without) if run else ())]
+
+        on_trial: list[JsonObject] = []
+        if trial := query.get("trial"):
+            chosen = lessons(trial["also"], trial["without"])
+        elif run:
+            chosen, on_trial = live.choose(self._store, run, scope, lessons)
+        else:
+            chosen = lessons(())
         found = self._log.reflections(query["audience"], query["window"]) if query["window"] else []
-        return self._quoted(lessons, found)
+        return {**self._quoted(chosen, found), "on_trial": on_trial}
+
+    def _args_hash(self, run: str, tool: str, args: JsonObject) -> str:
+        return self.fingerprint([run, tool, same_numbers(args)])
 
     def quote(self, lessons: list[JsonObject], reflections: list[JsonObject]) -> JsonObject:
         versions = (self._store.lesson_at(seen["id"], seen["version"]) for seen in lessons)

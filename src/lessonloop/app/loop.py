@@ -1,20 +1,22 @@
 """`Loop`, the Python surface."""
 
 import contextlib
+import copy
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lessonloop.app import wiring
-from lessonloop.app.learn import learn
 from lessonloop.app.settings import Settings
 from lessonloop.app.store import Store
 from lessonloop.core.errors import SetupError
 from lessonloop.core.evaluation import EvaluatorLike
+from lessonloop.core.events import Event
 from lessonloop.core.lesson import Lesson, lesson_from_json
 from lessonloop.core.masking import secrets_in_environment
-from lessonloop.core.run import Run
+from lessonloop.core.run import Approval, Run
 from lessonloop.core.task import DEFAULT, Scope, Task
 from lessonloop.core.threads import in_thread, run_sync
 from lessonloop.core.values import to_json
@@ -26,6 +28,11 @@ from lessonloop.running.attempt import Attempt
 from lessonloop.running.feedback import give_feedback
 from lessonloop.running.options import Budget, Memory, Oversight, Refine, Retry
 from lessonloop.running.setup import Setup
+
+if TYPE_CHECKING:  # loaded at first use, to keep `from lessonloop import Loop` quick
+    from lessonloop.app.learn import Learned, Learning
+    from lessonloop.learning.comparison import Comparison
+    from lessonloop.learning.trials import Trials
 
 
 class Loop:
@@ -55,10 +62,11 @@ class Loop:
         actor = Agent() if actor is None else actor
         by_name = wiring.tools_by_name(tools or ())
         prompts = memory.prompts or settings.prompts
+        self._policy = policy or settings.policy
         self._store = Store(store or settings.store, memory.embedder or settings.embedder)
         self._setup = Setup(
             agent=Scope(agent=agent, tags=tuple(memory.tags)).agent,
-            ledger=wiring.ledger_for(self._store, policy or settings.policy, by_name, prompts),
+            ledger=wiring.ledger_for(self._store, self._policy, by_name, prompts),
             actor=actor,
             tools=by_name,
             evaluator=evaluator,
@@ -67,7 +75,7 @@ class Loop:
             budget=_group(budget, Budget),
             retry=_group(retry, Retry),
             refine=wiring.with_critics(_group(refine, Refine)),
-            memory=memory,
+            memory=dataclasses.replace(memory, prompts=prompts),
             oversight=wiring.with_webhook(_group(oversight, Oversight), settings),
             secrets=tuple(secrets_in_environment(os.environ)),
         )
@@ -145,15 +153,34 @@ class Loop:
     ) -> Run:
         return await in_thread(self.feedback, run, verdict, correction=correction, tenant=tenant)
 
-    def learn(self, *, successes: bool = False) -> list[Lesson]:
-        """Draw candidates from this agent's new runs. They reach no task until the owner approves them.
+    def learn(self, learning: "Learning | None" = None, *, trials: "Trials | None" = None) -> "Learned":
+        """Draw candidates from this agent's new runs, and adopt those that the gate shows to help."""
+        return run_sync(self.alearn(learning, trials=trials))
 
-        With `successes`, a run that passed at its first attempt gives an example too.
+    async def alearn(
+        self, learning: "Learning | None" = None, *, trials: "Trials | None" = None
+    ) -> "Learned":
+        from lessonloop.app.learn import Learning, learn
+        from lessonloop.learning.trials import Trials
+
+        return await learn(self._store, self._setup, _group(learning, Learning), _group(trials, Trials))
+
+    def compare(
+        self, trials: "Trials", *, strategies: Sequence[str] | None = None, fresh: bool = False
+    ) -> "Comparison":
+        """Run each strategy on the same tasks, under the same budget. Plain retry is always one.
+
+        An interrupted comparison goes on where it stopped, unless `fresh` is set.
         """
-        return learn(self._store, self._setup.agent, successes=successes)
+        return run_sync(self.acompare(trials, strategies=strategies, fresh=fresh))
 
-    async def alearn(self, *, successes: bool = False) -> list[Lesson]:
-        return await in_thread(self.learn, successes=successes)
+    async def acompare(
+        self, trials: "Trials", *, strategies: Sequence[str] | None = None, fresh: bool = False
+    ) -> "Comparison":
+        from lessonloop.app.compare import compare
+        from lessonloop.learning.trials import Trials
+
+        return (await compare(self._store, self._setup, _group(trials, Trials), strategies, fresh))[0]
 
     def _scope(self, tenant: str | None, user: str | None) -> Scope:
         tenant = DEFAULT if tenant is None else tenant
@@ -191,3 +218,49 @@ def _group(given: Any, kind: type[Any]) -> Any:
     if given is not None and not isinstance(given, kind):
         raise SetupError(f"`{kind.__name__.lower()}` takes a {kind.__name__}(...), not {given!r}.")
     return kind() if given is None else given
+
+
+def adjusted(
+    loop: Loop,
+    *,
+    store: str | None = None,
+    policy: str | None = None,
+    model: Any = None,
+    approver: Callable[[Approval], Any] | None = None,
+    on_event: Callable[[Event], object] | None = None,
+    **fields: Any,
+) -> Loop:
+    """A copy with the command line's flags applied. `fields` are fields of `Setup`.
+
+    The loop's own approver and `on_event` come first.
+    """
+    changed, setup = copy.copy(loop), loop._setup
+    if store:
+        changed._store = Store(store, setup.memory.embedder or Settings.load().embedder)
+    changed._policy = policy or loop._policy
+    if store or policy:
+        fields["ledger"] = wiring.ledger_for(
+            changed._store, changed._policy, setup.tools, setup.memory.prompts
+        )
+    if model:
+        fields["models"] = {**setup.models, **wiring.models_for(model, Settings(), None)}
+    if "refine" in fields:
+        fields["refine"] = wiring.with_critics(fields["refine"])
+    oversight = fields.get("oversight", setup.oversight)
+    listeners = [listener for listener in (oversight.on_event, on_event) if listener]
+    fields["oversight"] = dataclasses.replace(
+        oversight,
+        approver=oversight.approver or approver,
+        on_event=lambda event: [listener(event) for listener in listeners],
+    )
+    changed._setup = dataclasses.replace(setup, **fields)
+    wiring.check(changed._setup)
+    return changed
+
+
+def setup_of(loop: Loop) -> Setup:
+    return loop._setup
+
+
+def store_of(loop: Loop) -> Store:
+    return loop._store

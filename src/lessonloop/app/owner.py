@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from lessonloop.app.learn import learn
 from lessonloop.app.settings import Settings
 from lessonloop.app.store import Store
 from lessonloop.core import events as ev
@@ -31,9 +30,6 @@ class Owner:
     def run(self, run: str) -> Run:
         """By its id or ref."""
         return run_from(self._store.log.record(self._store.log.find(run)))
-
-    def learn(self, *, agent: str | None = None, successes: bool = False) -> list[Lesson]:
-        return learn(self._store, agent, successes=successes)
 
     def lessons(
         self,

@@ -10,6 +10,7 @@ from lessonloop.store.claims import Claims
 from lessonloop.store.database import Database
 from lessonloop.store.lessons import LessonStore
 from lessonloop.store.log import Log
+from lessonloop.store.trials import TrialStore
 
 
 class Store:
@@ -20,6 +21,7 @@ class Store:
         self.log = Log(self.database)
         self.claims = Claims(self.database.path)
         self.lessons = LessonStore(self.database)
+        self.trials = TrialStore(self.database)
         self.search = Recall(self.lessons, embedder_from(embedder))
 
     def lesson_at(self, id: str, version: int) -> Lesson | None:

@@ -21,7 +21,7 @@ from lessonloop.policy.policy import Policy
 from lessonloop.prompts import Prompts
 from lessonloop.running import protection
 from lessonloop.running.agent import Agent
-from lessonloop.running.options import Oversight, Refine
+from lessonloop.running.options import Budget, Oversight, Refine
 from lessonloop.running.setup import Setup, inner_actor
 from lessonloop.running.work import Writer, can_write
 from lessonloop.running.workflow import Workflow
@@ -156,7 +156,11 @@ def check_measurable(setup: Setup, *, tracked: bool) -> None:
             f"A limit on {limit} cannot be measured inside your own actor. If it calls models only "
             "through attempt.ask, or reports them to attempt.spend, say so with Budget(metered=True)."
         )
-    for role, model in setup.models.items() if budget.usd is not None else ():
+    check_prices(budget, setup.models)
+
+
+def check_prices(budget: Budget, models: Mapping[Role, Model]) -> None:
+    for role, model in models.items() if budget.usd is not None else ():
         if model.price(1, 1) is None:
             raise SetupError(
                 f"A limit on usd cannot be measured: the price of {model.name}, the {role}'s model, is not "

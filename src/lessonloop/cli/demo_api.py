@@ -3,10 +3,7 @@
 import random
 import re
 
-from lessonloop.core.errors import ToolRefused
-from lessonloop.core.task import Task
-from lessonloop.core.tools import tool
-from lessonloop.core.verdict import Verdict
+from lessonloop import Task, ToolRefused, Verdict, tool
 
 PRACTICE_COUNTRIES = {
     "France": "FR",

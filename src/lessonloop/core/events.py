@@ -47,6 +47,8 @@ class RunStarted(Body):
     tools: list[str] | None = None  # set when the run was narrowed
     protected: dict[str, str] = field(default_factory=dict)  # path to content hash
     setup: JsonObject = field(default_factory=dict)
+    audience: str = ""  # a keyed hash of the scope and the task's key
+    trial: str | None = None  # "eval", "gate" or "learn", for a run that is no real work
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +64,7 @@ class AttemptStarted(Body):
     lessons: list[JsonObject] = field(default_factory=list)  # id, version
     reflections: list[JsonObject] = field(default_factory=list)  # run, seq
     prompts: str = ""  # one hash over all prompt files
+    on_trial: list[JsonObject] = field(default_factory=list)  # live trials: id, version, shown
     task: JsonObject | None = None  # a tracked run's turn
 
 
@@ -231,8 +234,17 @@ class Reflected(Body):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Noted(Body):
-    kind: Literal["no_reflection", "reflector_fault", "diverged", "webhook_failed"]
+    kind: Literal[
+        "no_reflection", "reflector_fault", "diverged", "webhook_failed", "reflection_dropped", "distrusted"
+    ]
     text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearnedFrom(Body):
+    """`learn` has read the run up to this event."""
+
+    up_to: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)

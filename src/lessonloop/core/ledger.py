@@ -41,12 +41,18 @@ class Ledger(Protocol):
     def decide(self, run: str, call: JsonObject, after: int) -> JsonObject:
         """Decide a `policy.calls.Call`, use up its approval and store its intent, all or nothing.
 
-        Returns `events`, and `do`: "run" or "replay" with `seq`, "wait" with `approval`, "deny"
+        Returns `events`, and `do`: "run", "stand_in" or "replay" with `seq`, "wait" with `approval`, "deny"
         with `reason`, or "hold".
         """
 
+    def recorded(self, audience: str, tool: str, args: JsonObject) -> JsonObject | None:
+        """For a trial: the CallFinished of this call in a real run of the same task, if there is one."""
+
     def recall(self, query: JsonObject) -> JsonObject:
-        """`lessons` for `scope`, `task` and `tokens`, and the last `window` `reflections` for `audience`."""
+        """`lessons` for `scope`, `task` and `tokens`, and the last `window` `reflections` for `audience`.
+
+        For a `run`, prompt overrides are among the lessons, and `on_trial` names its live trials.
+        """
 
     def quote(self, lessons: list[JsonObject], reflections: list[JsonObject]) -> JsonObject:
         """As `recall`, for what an AttemptStarted names. What has been erased is left out."""

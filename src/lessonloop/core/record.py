@@ -212,6 +212,8 @@ def _apply_to_attempt(attempt: AttemptRecord, event: Event) -> None:
             attempt.steps.append(event)
         case ev.AttemptEnded():
             attempt.ended = body
+        case ev.FeedbackGiven() if body.source == "user" or body.passed is None:
+            pass
         case ev.Evaluated():
             known = attempt.verdict if attempt.verdict and attempt.verdict.passed is not None else None
             if known is None or SOURCES.index(body.source) >= SOURCES.index(known.source):

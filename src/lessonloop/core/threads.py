@@ -14,7 +14,7 @@ import inspect
 import os
 import queue
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -31,7 +31,10 @@ def _start_loop() -> asyncio.AbstractEventLoop:
 
     def serve() -> None:
         with contextlib.closing(loop):
-            loop.run_forever()
+            while True:
+                # asyncio lets these two stop the loop. The task that raised one still reports it.
+                with contextlib.suppress(KeyboardInterrupt, SystemExit):
+                    return loop.run_forever()
 
     threading.Thread(target=serve, name="lessonloop-events", daemon=True).start()
     return loop
@@ -63,7 +66,7 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
         _caller.set(jobs)
         try:
             outcome.set_result(await coroutine)
-        except BaseException as error:  # even SystemExit: left alone, it would stop the shared loop
+        except BaseException as error:
             outcome.set_exception(error)
         finally:
             jobs.put(None)
@@ -125,3 +128,22 @@ async def _hand_over(function: Callable[[], T], caller: "queue.SimpleQueue[_Job 
     else:
         caller.put(job)
     return await asyncio.wrap_future(future)
+
+
+async def together(coroutines: Iterable[Coroutine[Any, Any, T]], at_once: int) -> list[T]:
+    """Results in the order given. The first exception cancels the rest, and is raised as it is."""
+    jobs, results = enumerate(coroutines), {}
+
+    async def work() -> None:
+        for index, coroutine in jobs:
+            results[index] = await coroutine
+
+    with off_the_caller() if at_once > 1 else contextlib.nullcontext():
+        workers = [asyncio.create_task(work()) for _ in range(at_once)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.wait(workers)
+    return [results[index] for index in sorted(results)]

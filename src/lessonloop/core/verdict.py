@@ -8,8 +8,9 @@ from typing import Literal, get_args
 from lessonloop.core.errors import SetupError
 from lessonloop.core.values import to_json
 
-# Weakest first. Tests that a model wrote are a "judge", however exactly they run.
-Source = Literal["agent", "judge", "check", "reviewer", "owner"]
+# Weakest first. Tests that a model wrote are a "judge", however exactly they run. A "user" is an
+# application's end user, whose feedback decides nothing and only yields candidates.
+Source = Literal["user", "agent", "judge", "check", "reviewer", "owner"]
 SOURCES: tuple[Source, ...] = get_args(Source)
 
 

@@ -1,7 +1,8 @@
 """What one run teaches. For most runs, that is nothing."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from lessonloop.core import events as ev
 from lessonloop.core.lesson import Draft, Origin, example_text
@@ -14,50 +15,96 @@ from lessonloop.learning.placeholders import without_personal_values
 # A judge's word, or the agent's own, does not make an example "verified".
 _VERIFYING = ("check", "reviewer", "owner")
 _LONGEST = 4000
-
-ReadReflection = Callable[[str, int], str | None]
-
-
-def candidates(record: RunRecord, read_reflection: ReadReflection, *, successes: bool) -> Iterator[Draft]:
-    drafts = (
-        draft
-        for attempt in record.attempts.values()
-        for draft in _from_attempt(record, attempt, read_reflection, successes)
-    )
-    return (draft for draft in drafts if len(draft.text) <= _LONGEST and not holds_mask(draft.text))
+END_USER = "end user"
 
 
-def _from_attempt(
-    record: RunRecord, attempt: AttemptRecord, read_reflection: ReadReflection, successes: bool
-) -> Iterator[Draft]:
-    verdict = attempt.verdict
-    if verdict is None or verdict.passed is None:
-        return
-    judged = [event for event in attempt.events if isinstance(event.body, ev.Evaluated)][-1]
-    origin = Origin(record.id, judged.seq)
-    if isinstance(said := judged.body, ev.FeedbackGiven) and not said.passed:
-        if said.correction is not None:
-            yield _example(
-                record, attempt, as_text(said.correction), _answer(record, attempt), "correction", origin
+@dataclass(frozen=True)
+class Episode:
+    """A failure, a pass that got over a failed step, or, best of all, a failure and then a pass."""
+
+    failed: AttemptRecord | None
+    passed: AttemptRecord | None
+
+
+def episodes(record: RunRecord) -> Iterator[Episode]:
+    """Faults are no part of any. A conversation's turns are different tasks, so they are not paired."""
+    attempts = list(record.attempts.values())
+    for group in [[attempt] for attempt in attempts] if record.started.tracked else [attempts]:
+        failures = [item for item in group if item.failed and not ended_on_a_fault(record, item)]
+        passed = next((item for item in group if _verified(item)), None)
+        failed = next((item for item in failures if item.verdict and item.verdict.feedback), None)
+        stumbled = passed and any(is_mistake(record, step) for step in passed.steps)
+        if failed or stumbled or (failures and passed):
+            yield Episode(failed or next(iter(failures), None), passed)
+
+
+def examples(record: RunRecord, *, successes: bool) -> Iterator[Draft]:
+    """Passes that took more than one try or that a person confirmed, and corrected answers."""
+    for attempt in record.attempts.values():
+        latest = {
+            event.body.source: event for event in attempt.events if isinstance(event.body, ev.FeedbackGiven)
+        }
+        for source, event in latest.items():
+            assert isinstance(event.body, ev.FeedbackGiven)
+            if event.body.correction is not None:
+                drawn_from = f"{END_USER}'s correction" if source == "user" else "correction"
+                answer, wrong = as_text(event.body.correction), _answer(record, attempt)
+                yield from _example(record, attempt, answer, wrong, drawn_from, Origin(record.id, event.seq))
+        if not _verified(attempt):
+            continue
+        earlier = [] if record.started.tracked else list(record.attempts.values())[: attempt.number - 1]
+        failures = [item for item in earlier if item.failed and not ended_on_a_fault(record, item)]
+        if failures or attempt.started.reflections or latest.keys() - {"user"} or successes:
+            wrong = _answer(record, failures[-1]) if failures else ""
+            yield from _example(
+                record, attempt, _answer(record, attempt), wrong, "pass", _origin(record, attempt)
             )
-        elif said.feedback:
-            yield _rule(record, attempt, said.feedback, "feedback", origin)
-    if not verdict.passed or verdict.source not in _VERIFYING:
-        return
 
-    earlier = [other for other in record.attempts.values() if other.number < attempt.number and other.failed]
-    wrong = (
-        [] if record.started.tracked else [other for other in earlier if not ended_on_a_fault(record, other)]
+
+def complaints(record: RunRecord) -> Iterator[Draft]:
+    """What a person said was wrong, as a rule in their own words."""
+    for attempt in record.attempts.values():
+        for event in attempt.events:
+            said = event.body
+            if isinstance(said, ev.FeedbackGiven) and not said.passed and said.feedback:
+                drawn_from = f"{END_USER}'s feedback" if said.source == "user" else "feedback"
+                when = record.task_of(attempt).text
+                yield from _rule(record, said.feedback, when, drawn_from, (Origin(record.id, event.seq),))
+
+
+def last_verdict(episode: Episode) -> int:
+    """The seq of the last event that made it what it is. An end user's word changes nothing."""
+    events = (event for attempt in (episode.failed, episode.passed) if attempt for event in attempt.events)
+    return max(
+        event.seq for event in events if isinstance(event.body, ev.Evaluated) and event.body.source != "user"
     )
-    advice = attempt.started.reflections[-1:]
-    if (wrong or advice or successes or verdict.source != "check") and (answer := _answer(record, attempt)):
-        yield _example(record, attempt, answer, _answer(record, wrong[-1]) if wrong else "", "pass", origin)
-    for seen in advice:
-        if text := read_reflection(seen["run"], seen["seq"]):
-            # The reflector read tool results, so words from outside may have found their way in.
-            outside = any(step.body.tool != ACTOR_STEP for item in earlier for step in item.steps)  # type: ignore[attr-defined]
-            drawn_from = "reflection on tool results" if outside or not earlier else "reflection"
-            yield _rule(record, attempt, text, drawn_from, origin, Origin(seen["run"], seen["seq"]))
+
+
+def reflection_of(record: RunRecord, episode: Episode) -> tuple[str, str] | None:
+    """With no model to write a rule: the reflection that came before the pass, and its task."""
+    if episode.failed is None or episode.passed is None:
+        return None
+    before = record.attempts[episode.passed.number - 1].reflections
+    return (before[-1].text, record.task_of().text) if before else None
+
+
+def rule_from(record: RunRecord, episode: Episode, text: str, when: str) -> Iterator[Draft]:
+    attempts = [attempt for attempt in (episode.failed, episode.passed) if attempt]
+    drawn_from = " and ".join("failure" if attempt.failed else "pass" for attempt in attempts)
+    # Its writer read tool results, so words from outside may have found their way in.
+    if any(call.started.tool != ACTOR_STEP for call in record.calls.values()):
+        drawn_from += ", with tool results"
+    return _rule(record, text, when, drawn_from, tuple(_origin(record, attempt) for attempt in attempts))
+
+
+def _verified(attempt: AttemptRecord) -> bool:
+    return bool(attempt.verdict and attempt.verdict.passed and attempt.verdict.source in _VERIFYING)
+
+
+def _origin(record: RunRecord, attempt: AttemptRecord) -> Origin:
+    return Origin(
+        record.id, [event.seq for event in attempt.events if isinstance(event.body, ev.Evaluated)][-1]
+    )
 
 
 def _answer(record: RunRecord, attempt: AttemptRecord) -> str:
@@ -72,16 +119,30 @@ def _answer(record: RunRecord, attempt: AttemptRecord) -> str:
 
 def _example(
     record: RunRecord, attempt: AttemptRecord, answer: str, wrong: str, drawn_from: str, origin: Origin
-) -> Draft:
+) -> Iterator[Draft]:
     """An example is made of its user's values, so it stays with that user."""
     task = str(record.task_of(attempt))
     text = example_text(task, answer)
-    return Draft("example", text, record.scope, task, answer, wrong[:_LONGEST], False, drawn_from, (origin,))
+    if answer.strip() and len(text) <= _LONGEST and not holds_mask(text):
+        yield Draft(
+            "example",
+            text,
+            record.scope,
+            task,
+            answer,
+            wrong[:_LONGEST],
+            drawn_from=drawn_from,
+            origins=(origin,),
+        )
 
 
-def _rule(record: RunRecord, attempt: AttemptRecord, text: str, drawn_from: str, *origins: Origin) -> Draft:
-    task = record.task_of(attempt).text[:_LONGEST]
+def _rule(
+    record: RunRecord, text: str, when: str, drawn_from: str, origins: tuple[Origin, ...]
+) -> Iterator[Draft]:
+    when = when[:_LONGEST]
+    if not text.strip() or len(text) > _LONGEST or holds_mask(text):
+        return
     if record.scope.user is not None:
-        text, task = (without_personal_values(words, record) for words in (text, task))
+        text, when = (without_personal_values(words, record) for words in (text, when))
     scope = dataclasses.replace(record.scope, user=None)
-    return Draft("rule", text, scope, task, drawn_from=drawn_from, origins=origins)
+    yield Draft("rule", text, scope, when, drawn_from=drawn_from, origins=origins)

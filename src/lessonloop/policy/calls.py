@@ -30,11 +30,12 @@ class Call:
     hold: Literal["parked", "spent"] | None = None
     diverged: bool = False  # a resumed actor has not asked again for an effect that it had caused
     approval_seconds: float = 0.0
+    stand_in: bool = False  # in a trial, with no test environment: only a read may really run
 
 
 @dataclass(frozen=True)
 class Answer:
-    do: Literal["run", "replay", "wait", "deny", "hold"]
+    do: Literal["run", "stand_in", "replay", "wait", "deny", "hold"]
     event: ev.Body | None = None  # to be stored first
     seq: int | None = None  # of the step to replay
     approval: str | None = None
@@ -72,7 +73,9 @@ def answer(call: Call, history: History, policy: Policy, controls: Controls, mom
     if approval and approval.answer and state == "denied" and decision.outcome != "deny":
         decision = Decision("deny", "owner", f"The owner denied it. {approval.answer.reason}".strip())
 
-    if decision.outcome == "ask" and state != "approved":
+    # A recorded result changes nothing in the world, so there is nothing to ask about.
+    stand_in = call.stand_in and effect != "read"
+    if decision.outcome == "ask" and not stand_in and state != "approved":
         if approval and state == "waiting":
             return Answer("wait", approval=approval.asked.id)
         return Answer("wait", _request(call, decision, policy, moment), approval=moment.approval_id)
@@ -85,7 +88,7 @@ def answer(call: Call, history: History, policy: Policy, controls: Controls, mom
     used = approval.asked.id if approval and state in ("approved", "waiting") else None
     if call.kind == "plan":
         return Answer("run", ev.Planned(call.masked_args["plan"], used))
-    return Answer("run", ev.CallStarted(*shared, decision.rule, effect, used))
+    return Answer("stand_in" if stand_in else "run", ev.CallStarted(*shared, decision.rule, effect, used))
 
 
 def _recorded(call: Call, history: History, moment: Moment) -> Answer | None:

@@ -5,6 +5,7 @@ holds only `---` ends the system part. A last line that starts with `>>> ` gives
 the reply starts with.
 """
 
+import copy
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -49,6 +50,13 @@ class Prompts:
     @property
     def names(self) -> list[str]:
         return sorted(self._built_in)
+
+    def overridden(self, overrides: Mapping[str, str]) -> "Prompts":
+        if not overrides:
+            return self
+        changed = copy.copy(self)
+        changed._overrides = {**self._overrides, **overrides}
+        return changed
 
     def get(self, name: str, *, small: bool = False) -> Prompt:
         wanted = (f"{name}.small", name) if small else (name,)

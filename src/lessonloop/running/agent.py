@@ -1,6 +1,8 @@
 """The built-in actor: a model that calls tools until it has an answer."""
 
+import asyncio
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,8 @@ from lessonloop.core.threads import invoke
 from lessonloop.core.values import as_text
 from lessonloop.running.attempt import Attempt, call_tool, work_of
 from lessonloop.running.work import Work
+
+_ROLE = {True: "role_tools", False: "role_answer"}
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,13 @@ class Agent:
     async def __call__(self, attempt: Attempt) -> Any:
         work = work_of(attempt)
         small = work.asking.model("actor").small
-        prompt = work.session.setup.prompts.get("act", small=small)
+        prompt = work.prompts.get("act", small=small)
         tools = work.session.offered
         final = {tool.name for tool in tools if tool.final}
         values = {
-            "instructions": self.instructions,
-            "guidance": work.guidance.text(examples=not small),
+            "instructions": self.instructions
+            or (work.prompts.get(_ROLE[bool(tools)]).source if small else ""),
+            "guidance": work.guidance.text(small=small),
             "task": str(work.task),
         }
         filled = prompt.fill(values)
@@ -54,11 +59,24 @@ class Agent:
             if not reply.calls:
                 return bare(reply.text)
             messages.append(Message("assistant", reply.text, reply.calls))
-            for call in reply.calls:
+            for place, call in enumerate(reply.calls, 1):
                 if call.tool in final and call.unreadable is None:
                     return await call_tool(work, call.tool, call.args, invoke)
-                messages.append(Message("tool", await _answer(work, call), answers=call))
+                try:
+                    messages.append(Message("tool", await _answer(work, call), answers=call))
+                except Halt:
+                    if work.session.waiting:
+                        await _park_the_rest(work, reply.calls[place:])
+                    raise
         raise LessonloopError(f"The agent had no answer after its limit of {self.turns} turns.")
+
+
+async def _park_the_rest(work: Work, calls: Sequence[ToolCall]) -> None:
+    """So that the owner sees all of one reply's questions at once. Nothing runs while the run is parked."""
+    for call in calls:
+        if call.unreadable is None:
+            # As a task of its own, since a caller that has been told of the parking is simply refused.
+            await asyncio.gather(call_tool(work, call.tool, call.args, invoke), return_exceptions=True)
 
 
 async def _answer(work: Work, call: ToolCall) -> str:

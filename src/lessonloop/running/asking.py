@@ -14,7 +14,7 @@ from lessonloop.core.model import Message, Model, Reply, Request, Role, ToolCall
 from lessonloop.core.record import Usage
 from lessonloop.core.replies import without_reasoning
 from lessonloop.core.values import JsonObject, digest, to_json
-from lessonloop.prompts import Prompt
+from lessonloop.prompts import Prompt, Prompts
 from lessonloop.running.session import Session
 
 TRIES = 6
@@ -29,8 +29,9 @@ _NEVER_CUT = ("task", "rubric", "draft", "instructions")
 class Asking:
     """The model calls of one attempt."""
 
-    def __init__(self, session: Session, attempt: int) -> None:
+    def __init__(self, session: Session, attempt: int, prompts: Prompts) -> None:
         self._session = session
+        self._prompts = prompts
         self._attempt = attempt
         self._recorded: defaultdict[str, deque[JsonObject]] = defaultdict(deque)
         for event in session.record.attempts[attempt].events:
@@ -51,7 +52,7 @@ class Asking:
         shape: Request = Request(()),  # noqa: B008 - frozen
     ) -> str:
         """Fill a prompt file and return the reply's text. `shape` gives the request's other fields."""
-        prompt = self._session.setup.prompts.get(name, small=self.model(role).small)
+        prompt = self._prompts.get(name, small=self.model(role).small)
         if role != "actor":
             values = {key: self._session.masker.text(value) for key, value in values.items()}
 

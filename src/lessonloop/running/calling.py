@@ -88,6 +88,7 @@ class Calling:
             "task": self._task,
             "effect": tool and tool.effect,
             "kind": kind,
+            "stand_in": bool((trial := session.setup.trial) and name not in trial.live),
             "approval_seconds": session.setup.oversight.expires_seconds,
         }
         # A copy, so that the tool gets what was decided on, whatever the actor changes meanwhile.
@@ -170,7 +171,22 @@ class Calling:
                     f"masked value: {name} needs a secret from a result, which the log does not keep"
                 )
             raise ToolDenied(f"{name} was denied. {denied.reason}")
-        return bool(answer["do"] == "run")
+        if answer["do"] == "stand_in" and pending.tool is not None:
+            pending.tool, pending.args = Tool(lambda: self._recorded_result(pending), name=name), {}
+        return answer["do"] in ("run", "stand_in")
+
+    def _recorded_result(self, pending: Pending) -> Json:
+        """What this call gave in a real run of the same task."""
+        session, name = self._session, pending.call["tool"]
+        found = None
+        if pending.call["kind"] == "tool":
+            found = session.setup.ledger.recorded(session.record.started.audience, name, pending.call["args"])
+        if found is None:
+            session.stuck = f"never recorded: {name} may not run in a trial, and no real run made this call"
+            raise ToolRefused(f"{name} may not run in a trial.")
+        if (finished := ev.CallFinished(**found)).outcome != "ok":
+            raise _rebuilt(finished)
+        return finished.result
 
     def _run(self, pending: Pending) -> Json:
         assert pending.tool is not None

@@ -25,7 +25,7 @@ def give_feedback(setup: Setup, run: str, verdict: Verdict, correction: Any) -> 
     session = Session(setup, record, task)
     given = ev.FeedbackGiven(**ev.verdict_fields(verdict), correction=correction)
     session.log(attempt.number, given, verdict.source)
-    if verdict.passed is False and verdict.feedback:
+    if verdict.passed is False and verdict.feedback and verdict.source != "user":
         expires_at = time.time() + setup.retry.expires_seconds
         session.log(
             attempt.number, ev.Reflected(verdict.feedback, session.audience(task), expires_at), verdict.source

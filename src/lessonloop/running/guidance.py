@@ -8,7 +8,7 @@ from lessonloop.core.cutting import cut
 from lessonloop.core.record import AttemptRecord, RunRecord
 from lessonloop.core.trace import call_text, outcome_text, trace_text
 from lessonloop.core.values import JsonObject, as_text
-from lessonloop.running.options import Show
+from lessonloop.running.options import Retry, Show
 
 _QUOTED = 4000
 _DURATION = re.compile(r"\d[\d.]{0,12}\s?(?:ms|s|seconds)\b")
@@ -24,10 +24,18 @@ class Guidance:
     repeated: bool = False
     effects: list[str] = field(default_factory=list)
     plan: str = ""
+    prompts: dict[str, str] = field(default_factory=dict)  # overrides that are kept as lessons, by name
 
-    def text(self, *, examples: bool = True) -> str:
-        """What matters most comes last, next to the task."""
-        shown = [example["text"] for example in reversed(self.examples)] if examples else []
+    def text(self, *, small: bool = False) -> str:
+        """What matters most comes last, next to the task.
+
+        A small model ignores advice that comes under a heading, and gets its examples as chat turns.
+        """
+        if small:
+            advice = dict.fromkeys([*self.rules, self.feedback, *self.reflections])
+            rest = Guidance(previous=self.previous, effects=self.effects, plan=self.plan).text()
+            return "\n".join(filter(None, [rest, *advice]))
+        shown = [example["text"] for example in reversed(self.examples)]
         sections = (
             ("Verified examples:", "\n\n".join(shown)),
             ("Rules to follow:", _bullets(self.rules)),
@@ -58,12 +66,13 @@ def _signature(attempt: AttemptRecord) -> object:
     return attempt.output, calls, attempt.verdict.score, _DURATION.sub("", attempt.verdict.feedback)
 
 
-def what_to_show(record: RunRecord, wanted: Show, can_reflect: bool) -> tuple[Show, bool]:
+def what_to_show(record: RunRecord, retry: Retry, can_reflect: bool) -> tuple[Show, bool]:
     """What the next attempt is shown, and whether that is a change to break a repeat.
 
     Plain retry never changes, so that it stays a fair baseline.
     """
-    if wanted == "nothing" or not repeats(record, len(record.attempts)):
+    wanted = retry.show
+    if wanted == "nothing" or not retry.vary or not repeats(record, len(record.attempts)):
         return wanted, False
     if not can_reflect:
         return ("feedback" if wanted in ("attempt", "both") else "attempt"), True
@@ -77,6 +86,7 @@ def guidance_for(record: RunRecord, number: int, recalled: JsonObject) -> Guidan
         rules=[lesson["text"] for lesson in lessons if lesson["kind"] == "rule"],
         examples=[lesson for lesson in lessons if lesson["kind"] == "example"],
         reflections=[reflection["text"] for reflection in recalled["reflections"]],
+        prompts={lesson["task"]: lesson["text"] for lesson in lessons if lesson["kind"] == "prompt"},
         repeated=started.changed,
         effects=_effects(record, number),
     )

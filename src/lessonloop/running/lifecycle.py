@@ -19,7 +19,7 @@ from lessonloop.running.agent import Agent
 from lessonloop.running.attempt import Attempt
 from lessonloop.running.reflection import reflect, wants_reflection
 from lessonloop.running.retry import end, evaluate, recall, retry
-from lessonloop.running.session import Session, logger
+from lessonloop.running.session import Session, audience, logger
 from lessonloop.running.setup import Setup, inner_actor
 
 _POLL_SECONDS = 0.05
@@ -43,6 +43,8 @@ async def resume(setup: Setup, run: str, task: Task | None) -> Run:
         record = read(setup, run)
         if record.started.tracked or (record.stopped and record.stopped.status != "waiting"):
             return run_from(record)
+        if record.started.trial:
+            raise SetupError(f"Run {run} is a trial, made by {record.started.trial}, and cannot be resumed.")
         if task is not None and _task_hash(setup, task) != record.started.task_hash:
             raise SetupError(f"That is not the task that run {run} was started with.")
         if task is None and holds_mask(record.started.task):
@@ -119,6 +121,8 @@ def _open(
         tracked=tracked,
         tools=None if tools is None else sorted(tools),
         setup=setup.summary(),
+        audience=audience(setup, scope, task),
+        trial=setup.trial.purpose if setup.trial else None,
     )
     payload: JsonObject = masker.value(vars(started))
     payload["protected"] = protection.snapshot(setup.oversight.protect)

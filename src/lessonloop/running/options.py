@@ -17,7 +17,7 @@ Granularity = Literal["strategy", "detail"]
 DAY = 86_400.0
 
 
-def _require_number(owner: object, name: str, *, whole: bool, zero: bool = False, none: bool = False) -> None:
+def require_number(owner: object, name: str, *, whole: bool, zero: bool = False, none: bool = False) -> None:
     value = getattr(owner, name)
     if value is None and none:
         return
@@ -50,27 +50,31 @@ class Budget:
     metered: bool = False
 
     def __post_init__(self) -> None:
-        _require_number(self, "attempts", whole=True)
+        require_number(self, "attempts", whole=True)
         for name in ("steps", "tokens", "usd", "seconds"):
-            _require_number(self, name, whole=name in ("steps", "tokens"), none=True)
+            require_number(self, name, whole=name in ("steps", "tokens"), none=True)
 
 
 @dataclass(frozen=True)
 class Retry:
-    """When the reflector runs, how closely it looks, and what the next attempt is shown."""
+    """When the reflector runs, how closely it looks, and what the next attempt is shown.
+
+    With `vary`, an attempt that repeats the one before changes what the next is shown.
+    """
 
     show: Show = "reflections"
     frequency: Frequency = "attempt"
     granularity: Granularity = "detail"
     window: int = 3
     expires_seconds: float = 30 * DAY
+    vary: bool = True
 
     def __post_init__(self) -> None:
         _require_choice(self, "show", Show)
         _require_choice(self, "frequency", Frequency)
         _require_choice(self, "granularity", Granularity)
-        _require_number(self, "window", whole=True)
-        _require_number(self, "expires_seconds", whole=False)
+        require_number(self, "window", whole=True)
+        require_number(self, "expires_seconds", whole=False)
 
 
 @dataclass(frozen=True)
@@ -83,8 +87,8 @@ class Refine:
     score: float | None = None
 
     def __post_init__(self) -> None:
-        _require_number(self, "rounds", whole=True)
-        _require_number(self, "score", whole=False, none=True)
+        require_number(self, "rounds", whole=True)
+        require_number(self, "score", whole=False, none=True)
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,7 @@ class Memory:
     prompts: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
-        _require_number(self, "tokens", whole=True, zero=True)
+        require_number(self, "tokens", whole=True, zero=True)
 
 
 class Notifier(Protocol):
@@ -122,6 +126,6 @@ class Oversight:
     on_event: Callable[[Event], object] | None = None
 
     def __post_init__(self) -> None:
-        _require_number(self, "expires_seconds", whole=False)
+        require_number(self, "expires_seconds", whole=False)
         paths = [self.protect] if isinstance(self.protect, str | os.PathLike) else self.protect
         object.__setattr__(self, "protect", tuple(map(os.fspath, paths)))

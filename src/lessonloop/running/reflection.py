@@ -15,7 +15,7 @@ from lessonloop.running.guidance import what_to_show
 from lessonloop.running.session import logger
 from lessonloop.running.work import Work, can_write
 
-_SMALL_REPLY = Request((), max_tokens=120, stop=("\n",))
+SMALL_REPLY = Request((), max_tokens=100, stop=("\n",))
 _NOTHING = re.compile(r"\W*(none|no lesson|nothing to learn)?\W*", re.IGNORECASE)
 _STEP = re.compile(r"\bstep:? (\d{1,6})\b", re.IGNORECASE)
 _LONGEST = 4000
@@ -26,7 +26,7 @@ def wants_reflection(work: Work) -> bool:
     setup, attempt = work.session.setup, work.record
     if not attempt.failed or attempt.reflected or not can_write(setup, "reflector"):
         return False
-    next_shown, _ = what_to_show(work.session.record, setup.retry.show, can_reflect=True)
+    next_shown, _ = what_to_show(work.session.record, setup.retry, can_reflect=True)
     return bool({setup.retry.show, next_shown} & {"reflections", "both"})
 
 
@@ -42,6 +42,10 @@ async def reflect(work: Work) -> None:
         "output": "" if attempt.output is None else as_text(attempt.output),
         "feedback": attempt.verdict.feedback or "No reason was given.",
     }
+    # For short prompts: all three in one, saying nothing twice.
+    record_lines = [values["trace"] or f"Answer: {values['output']}"]
+    record_lines += [f"Error: {values['feedback']}"] * (values["feedback"] not in values["trace"])
+    values["record"] = "\n".join(record_lines)
     await _write(work, "reflect", values, mistakes[-1] if mistakes else None, during=False)
 
 
@@ -62,10 +66,10 @@ async def _write(
 ) -> str | None:
     session, setup = work.session, work.session.setup
     model = setup.models.get("reflector")
-    focus = setup.prompts.get(f"focus_{setup.retry.granularity}", small=bool(model and model.small))
+    focus = work.prompts.get(f"focus_{setup.retry.granularity}", small=bool(model and model.small))
     values = {"task": str(work.task), "focus": focus.source.strip(), **values}
     try:
-        reply = await work.write("reflector", prompt, values, _SMALL_REPLY if model and model.small else None)
+        reply = await work.write("reflector", prompt, values, SMALL_REPLY if model and model.small else None)
     except (Halt, StoreError):
         raise
     except Exception as error:
@@ -75,7 +79,7 @@ async def _write(
         return None
 
     text = _reflection_in(reply)
-    if _NOTHING.fullmatch(text) or len(text) > _LONGEST:
+    if says_nothing(text) or len(text) > _LONGEST:
         why = (
             f"The reflection was over {_LONGEST} characters long."
             if len(text) > _LONGEST
@@ -93,6 +97,10 @@ async def _write(
         reflected = ev.Reflected(text, session.audience(work.task), expires_at, step, during)
         session.log(work.number, reflected, "reflector")
     return text
+
+
+def says_nothing(text: str) -> bool:
+    return bool(_NOTHING.fullmatch(text))
 
 
 def _reflection_in(reply: str) -> str:

@@ -63,8 +63,10 @@ def stop_reason(work: Work) -> str | None:
 async def recall(session: Session, task: Task) -> Work:
     """Start an attempt, with its lessons and reflections."""
     setup, record = session.setup, session.record
-    shown, changed = what_to_show(record, setup.retry.show, can_write(setup, "reflector"))
+    shown, changed = what_to_show(record, setup.retry, can_write(setup, "reflector"))
     query = {
+        "run": record.id,
+        "trial": setup.trial and {"also": list(setup.trial.also), "without": list(setup.trial.without)},
         "scope": to_json(record.scope),
         "task": session.masker.text(task.text),
         "tokens": setup.memory.tokens,
@@ -79,6 +81,7 @@ async def recall(session: Session, task: Task) -> Work:
         lessons=[{"id": lesson["id"], "version": lesson["version"]} for lesson in recalled["lessons"]],
         reflections=[{"run": item["run"], "seq": item["seq"]} for item in recalled["reflections"]],
         prompts=setup.prompts.hash,
+        on_trial=recalled["on_trial"],
         task=to_json(task) if record.started.tracked else None,
     )
     number = session.log(None, started).attempt
@@ -124,7 +127,7 @@ def end(work: Work, output: Any, error: BaseException | None) -> None:
         session.log(work.number, ev.AttemptEnded(output), "actor")
         return
     if isinstance(error, ModelFault | SetupError):
-        session.stuck = "the actor cannot run"
+        session.stuck = session.stuck or "the actor cannot run"
     fault = bool(session.stuck) or isinstance(error, Halt) or is_fault(error)
     fault = fault or ended_on_a_fault(session.record, work.record)
     session.log(work.number, ev.AttemptEnded(None, describe(error), fault), "actor")
@@ -147,6 +150,8 @@ async def _verdict(work: Work) -> Verdict:
     assert ended is not None
     if tampered := _tampering(work):
         return tampered
+    if session.stuck:
+        return Verdict(None, feedback=ended.error or session.stuck)
     if session.setup.evaluator is None:
         return Verdict(None)
     if ended.error is not None:

@@ -10,7 +10,7 @@ from lessonloop.core import events as ev
 from lessonloop.core.errors import Halt, StoreError
 from lessonloop.core.masking import Masker
 from lessonloop.core.record import RunRecord
-from lessonloop.core.task import Task
+from lessonloop.core.task import Scope, Task
 from lessonloop.core.values import Json, JsonObject, canonical, to_json
 from lessonloop.running.meter import Meter
 from lessonloop.running.setup import Setup
@@ -50,7 +50,9 @@ class Session:
 
     def audience(self, task: Task) -> str:
         """Who gets a reflection: the same scope, user and task key."""
-        return self.setup.ledger.fingerprint(to_json([self.record.scope, task.key]))
+        if self.record.started.trial:  # whose reflections must not reach real runs, or other trials
+            return self.record.id
+        return audience(self.setup, self.record.scope, task)
 
     def log(self, attempt: int | None, body: ev.Body, author: str = "loop") -> ev.Event:
         event = {"type": body.type, "attempt": attempt, "author": author, "payload": self._masked(body)}
@@ -106,6 +108,10 @@ class Session:
                 on_event(event)
             except Exception:
                 logger.exception("on_event raised; the run goes on")
+
+
+def audience(setup: Setup, scope: Scope, task: Task) -> str:
+    return setup.ledger.fingerprint(to_json([scope, task.key]))
 
 
 def _identity(attempt: int, body: ev.Body) -> str:

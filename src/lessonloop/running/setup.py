@@ -14,6 +14,16 @@ from lessonloop.running.options import Budget, Memory, Oversight, Refine, Retry
 
 
 @dataclass(frozen=True)
+class Trial:
+    """Marks a run made by `eval` or `learn`, which must leave the world as it is."""
+
+    purpose: str
+    also: tuple[str, ...] = ()  # lessons to treat as active
+    without: tuple[str, ...] = ()  # lessons to leave out
+    live: frozenset[str] = frozenset()  # tools of a test environment, which may run whatever their effect
+
+
+@dataclass(frozen=True)
 class Setup:
     agent: str
     ledger: Ledger
@@ -28,6 +38,7 @@ class Setup:
     memory: Memory
     oversight: Oversight
     secrets: tuple[str, ...]  # known in advance, and masked wherever they appear
+    trial: Trial | None = None
 
     def summary(self) -> JsonObject:
         """For the log. It describes the set-up; nothing is ever run from it."""

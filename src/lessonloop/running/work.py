@@ -9,7 +9,7 @@ from lessonloop.core.trace import call_of, is_mistake, trace_text
 from lessonloop.core.values import JsonObject
 from lessonloop.running.asking import Asking, fitted_values
 from lessonloop.running.calling import Calling, Pending
-from lessonloop.running.guidance import Guidance
+from lessonloop.running.guidance import Guidance, repeats
 from lessonloop.running.session import Session
 from lessonloop.running.setup import Setup, inner_actor
 
@@ -35,7 +35,8 @@ class Work:
         self.task = task
         self.guidance = guidance
         self.record = session.record.attempts[number]
-        self.asking = Asking(session, number)
+        self.prompts = session.setup.prompts.overridden(guidance.prompts)
+        self.asking = Asking(session, number, self.prompts)
         self.calling = Calling(session, number, task)
 
     @property
@@ -49,7 +50,9 @@ class Work:
             return None
         before = self.session.record.attempts.get(self.number - 1)
         started = self.record.started
-        stale = before and (started.shown == "nothing" or started.changed or not before.failed)
+        stale = before and (
+            started.shown == "nothing" or not before.failed or repeats(self.session.record, before.number)
+        )
         return _RETRY_TEMPERATURE if stale else 0.0
 
     async def write(self, role: Role, name: str, values: dict[str, str], shape: Request | None = None) -> str:
@@ -60,7 +63,7 @@ class Work:
             return await self.asking.prompt(role, name, values, shape or Request(()))
         if role != "actor":
             values = self.session.masker.value(values)
-        filled = setup.prompts.get(name).fill(fitted_values(values, _MOST_QUOTED))
+        filled = self.prompts.get(name).fill(fitted_values(values, _MOST_QUOTED))
         return await actor.write(self, name, f"{filled.system}\n\n{filled.user}".strip())
 
     def reflects_after(self, pending: Pending) -> bool:

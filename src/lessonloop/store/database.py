@@ -11,7 +11,7 @@ from typing import Any
 
 from lessonloop.core.errors import SetupError, StoreError
 
-REVISION = "0002"
+REVISION = "0003"
 BUSY_SECONDS = 60
 
 

@@ -17,6 +17,8 @@ from lessonloop.core.values import Json, canonical
 from lessonloop.store.database import Database
 
 FORGOTTEN = "forgotten"
+# The status, for good, of a run made by `eval` or `learn`. It is not listed, learned from or put to the owner.
+TRIAL = "trial"
 
 
 def event_digest(salt: str, tenant: str, agent: str, author: str, payload: str) -> str:
@@ -64,9 +66,11 @@ class Log:
             if ref_hash and (row := self.database.row(same, (ref_hash, tenant, agent))):
                 return str(row["id"])
             run = f"run-{secrets.token_hex(6)}"
+            text, status = mask(body.task["text"])[:200], TRIAL if body.trial else "unknown"
             self.database.execute(
-                "INSERT INTO runs (id, tenant, agent, ref, task, status, started_at) VALUES (?,?,?,?,?,?,?)",
-                (run, tenant, agent, ref_hash, mask(body.task["text"])[:200], "unknown", time.time()),
+                "INSERT INTO runs (id, tenant, agent, ref, task, audience, status, started_at) "
+                "VALUES (?,?,?,?,?,?,?,?)",
+                (run, tenant, agent, ref_hash, text, body.audience, status, time.time()),
             )
             self._insert(run, 1, "", tenant, agent, 0, "loop", body)
             self.link("start", run)
@@ -131,28 +135,39 @@ class Log:
         """Newest first."""
         scope = {name: value for name, value in (("tenant", tenant), ("agent", agent)) if value is not None}
         rows = self.database.rows(
-            "SELECT id, tenant, agent, task, status, started_at FROM runs WHERE status != ? "
+            "SELECT id, tenant, agent, task, status, started_at FROM runs WHERE status NOT IN (?,?) "
             f"{''.join(f'AND {name} = ? ' for name in scope)}ORDER BY started_at DESC LIMIT ?",
-            (FORGOTTEN, *scope.values(), limit),
+            (FORGOTTEN, TRIAL, *scope.values(), limit),
         )
         return [RunSummary(*row) for row in rows]
 
     def set_status(self, run: str, status: str) -> None:
-        self.database.execute("UPDATE runs SET status = ? WHERE id = ?", (status, run))
+        self.database.execute("UPDATE runs SET status = ? WHERE id = ? AND status != ?", (status, run, TRIAL))
 
-    def take_to_learn(self, agent: str | None) -> str | None:
-        """The next run that `learn` has not read. The caller's transaction takes it off the queue."""
-        sql = "SELECT id FROM runs WHERE to_learn = 1 AND (? IS NULL OR agent = ?) LIMIT 1"
-        if row := self.database.row(sql, (agent, agent)):
-            self.database.execute("UPDATE runs SET to_learn = 0 WHERE id = ?", (row["id"],))
-        return row["id"] if row else None
+    def runs_of_task(self, audience: str, limit: int = 20) -> list[str]:
+        """Real runs with this scope and task key, newest first."""
+        sql = "SELECT id FROM runs WHERE audience = ? AND status != ? ORDER BY started_at DESC LIMIT ?"
+        return [row["id"] for row in self.database.rows(sql, (audience, TRIAL, limit))]
+
+    def to_learn(self, agent: str | None) -> list[str]:
+        """The queue: runs with a stop or feedback that `learn` has not read, oldest first."""
+        sql = "SELECT id FROM runs WHERE to_learn > 0 AND (? IS NULL OR agent = ?) ORDER BY started_at"
+        return [row["id"] for row in self.database.rows(sql, (agent, agent))]
+
+    def runs_with_feedback(self, agent: str | None, tenant: str | None) -> list[str]:
+        rows = self.database.rows(
+            "SELECT DISTINCT run FROM events WHERE type = ? AND payload IS NOT NULL "
+            "AND (? IS NULL OR agent = ?) AND (? IS NULL OR tenant = ?)",
+            (ev.FeedbackGiven.type, agent, agent, tenant, tenant),
+        )
+        return [row["run"] for row in rows]
 
     def runs_with_open_approvals(self, agent: str | None, tenant: str | None) -> list[str]:
         rows = self.database.rows(
             "SELECT id FROM runs WHERE id IN "
             "(SELECT run FROM approvals WHERE open = 1 AND (expires_at IS NULL OR expires_at > ?)) "
-            "AND (? IS NULL OR agent = ?) AND (? IS NULL OR tenant = ?) ORDER BY started_at",
-            (time.time(), agent, agent, tenant, tenant),
+            "AND status != ? AND (? IS NULL OR agent = ?) AND (? IS NULL OR tenant = ?) ORDER BY started_at",
+            (time.time(), TRIAL, agent, agent, tenant, tenant),
         )
         return [row["id"] for row in rows]
 
@@ -203,18 +218,25 @@ class Log:
         )
         return ev.Event(run, seq, attempt, at, tenant, agent, author, type(body)(**fields))
 
+    def _queue(self, event: ev.Event) -> None:
+        sql = "UPDATE runs SET to_learn = ? WHERE id = ? AND status != ?"
+        self.database.execute(sql, (event.seq, event.run, TRIAL))
+
     def _index(self, event: ev.Event) -> None:
         """Tables that make lists fast. No decision reads them."""
         execute, run = self.database.execute, event.run
         match body := event.body:
             case ev.RunStopped():
-                to_learn = int(body.status != "waiting")
-                execute("UPDATE runs SET status = ?, to_learn = ? WHERE id = ?", (body.status, to_learn, run))
+                self.set_status(run, body.status)
+                if body.status != "waiting":
+                    self._queue(event)
                 self.link("head", run)
             case ev.RunResumed():
                 self.set_status(run, "unknown")
             case ev.FeedbackGiven():
-                execute("UPDATE runs SET to_learn = 1 WHERE id = ?", (run,))
+                self._queue(event)
+            case ev.LearnedFrom():  # a run that has had feedback since then stays in the queue
+                execute("UPDATE runs SET to_learn = 0 WHERE id = ? AND to_learn <= ?", (run, body.up_to))
             case ev.Reflected():
                 execute(
                     "INSERT INTO reflections (run, seq, audience, at, expires_at) VALUES (?,?,?,?,?)",
@@ -229,7 +251,7 @@ class Log:
                 execute("UPDATE approvals SET open = 0 WHERE id = ?", (body.id,))
             case ev.CallSettled():
                 execute("UPDATE approvals SET open = 0 WHERE run = ? AND call = ?", (run, body.call))
-        if isinstance(body, ev.ApprovalAnswered | ev.CallSettled | ev.FeedbackGiven):
+        if isinstance(body, ev.ApprovalAnswered | ev.CallSettled | ev.FeedbackGiven | ev.LearnedFrom):
             self.link("head", run)
 
 

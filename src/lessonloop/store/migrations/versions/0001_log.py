@@ -25,11 +25,13 @@ def upgrade() -> None:
         sa.Column("agent", sa.Text),
         sa.Column("ref", sa.Text),
         sa.Column("task", sa.Text),
+        sa.Column("audience", sa.Text),
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("started_at", sa.Double, nullable=False),
         sa.Column("to_learn", sa.Integer, nullable=False, server_default="0"),
     )
     op.create_index("runs_by_ref", "runs", ["ref", "tenant", "agent"], unique=True)
+    op.create_index("runs_by_audience", "runs", ["audience"])
     op.create_index("runs_by_time", "runs", ["started_at"])
     op.create_index("runs_by_scope", "runs", ["tenant", "agent", "started_at"])
     op.create_index("runs_to_learn", "runs", ["to_learn", "agent"])
