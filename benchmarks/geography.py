@@ -11,9 +11,10 @@ from pathlib import Path
 
 from live_model import model_for, parser, score
 
-from lessonloop import Agent, Budget, Learning, Loop, Task, Trials, Verdict
+from lessonloop import Agent, Budget, Learning, Loop, Memory, Task, Trials, Verdict
 from lessonloop.evaluators import SqlResult
 
+LESSON_TOKENS = 400
 _KEYWORDS = re.compile(
     r"\b(select|from|where|and|or|not|in|as|group|order|by|having|limit|desc|asc|distinct"
     r"|max|min|count|sum|avg|join|left|outer|on|all)\b"
@@ -69,6 +70,7 @@ def main() -> None:
             actor=Agent(f"Answer with one SQLite query. Tables:\n{schema}"),
             evaluator=SqlResult(file, lambda task: gold[task.key]),
             budget=Budget(attempts=1),
+            memory=Memory(tokens=LESSON_TOKENS),
             store=Path(folder, "store.db"),
         )
         for row in corrections:

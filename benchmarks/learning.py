@@ -19,7 +19,7 @@ from lessonloop import Budget, Learning, Loop, Trials
 from lessonloop.app.loop import store_of
 from lessonloop.core.lesson import Draft, example_text
 
-TOKENS = 750  # room for about three attempts of Reflexion
+TOKENS = 500  # room for two attempts with a reflection between them
 LEARNED_FROM = 4  # practice tasks
 PAIRS = 15
 MISLEADING = {

@@ -36,7 +36,7 @@ def main() -> None:
     # One pool for all slots: room for a long prompt or for many short ones.
     params.kv_unified = True
     params.cache_idle_slots = False
-    params.cache_ram_mib = 0  # each slot keeps its last prompt, and that is cache enough
+    params.cache_ram_mib = 400  # keeps shared prefixes; with no cap it grows past 8 GB
     # The weights are repacked for the CPU, so a memory map would hold them twice.
     params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
     params.warmup = False

@@ -48,6 +48,8 @@ class Setup:
             "models": {role: model.name for role, model in self.models.items()},
             "tools": {name: tool.effect for name, tool in self.tools.items()},
             "schemas": {name: tool.schema_hash for name, tool in self.tools.items()},
+            "approve_plan": self.oversight.approve_plan,
+            "refine": [name for name in ("output", "plan") if getattr(self.refine, name) is not None],
             "budget": to_json(self.budget),
             "retry": to_json(self.retry),
         }
