@@ -26,7 +26,9 @@ def halves(rows: list[dict], seed: int) -> tuple[list[dict], list[dict]]:
     templates = sorted({row["template_id"] for row in rows})
     random.Random(seed).shuffle(templates)
     first = set(templates[: len(templates) // 2])
-    return [row for row in rows if row["template_id"] in first], [row for row in rows if row["template_id"] not in first]
+    return [row for row in rows if row["template_id"] in first], [
+        row for row in rows if row["template_id"] not in first
+    ]
 
 
 def as_a_person_writes_it(query: str, database: sqlite3.Connection) -> str:
@@ -37,7 +39,11 @@ def as_a_person_writes_it(query: str, database: sqlite3.Connection) -> str:
     except sqlite3.Error:
         same = False
     names: dict[str, str] = {}
-    short = bare if same else re.sub(r"\w+alias\d+", lambda name: names.setdefault(name[0], f"t{len(names) + 1}"), query)
+    short = (
+        bare
+        if same
+        else re.sub(r"\w+alias\d+", lambda name: names.setdefault(name[0], f"t{len(names) + 1}"), query)
+    )
     parts = re.split(r"('[^']*')", short.rstrip(" ;"))
     for index in range(0, len(parts), 2):
         spaced = _KEYWORDS.sub(lambda word: word[0].upper(), parts[index].lower())
@@ -49,7 +55,9 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--data", type=Path, required=True, help="the folder that holds sql/geography.*")
     arguments.add_argument("--questions", type=int, default=60)
-    arguments.add_argument("--develop", action="store_true", help="score on templates kept from the corrections")
+    arguments.add_argument(
+        "--develop", action="store_true", help="score on templates kept from the corrections"
+    )
     flags = arguments.parse_args()
     file = (flags.data / "sql" / "geography.sqlite").resolve()
     database = sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)
@@ -76,14 +84,18 @@ def main() -> None:
         for row in corrections:
             with loop.track(row["question"], ref=row["id"]):
                 pass
-            loop.feedback(row["id"], Verdict(False), correction=as_a_person_writes_it(row["gold_sql"], database))
+            loop.feedback(
+                row["id"], Verdict(False), correction=as_a_person_writes_it(row["gold_sql"], database)
+            )
         learned = loop.learn(Learning(adopt="all", rules=False))
         tasks = [Task(row["question"], key=row["id"]) for row in questions]
         comparison = loop.compare(Trials(tasks, concurrency=flags.concurrency), strategies=["retry+lessons"])
     print(f"{len(corrections)} corrections gave {len(learned.candidates)} examples.")
     for row in comparison.strategies:
         label = "with corrections" if row.paired else "no lessons"
-        print(f"{label:17} {score(row.passed, row.n):24} {row.unknown} unknown, {row.mean_tokens:.0f} tokens {row.paired or ''}")
+        print(
+            f"{label:17} {score(row.passed, row.n):24} {row.unknown} unknown, {row.mean_tokens:.0f} tokens {row.paired or ''}"
+        )
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """What the benchmarks on a real model share: their flags, and a record of replies."""
 
 import argparse
+import asyncio
 import dataclasses
 import json
 import logging
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from lessonloop.core.model import Model, Reply, Request, ToolCall
@@ -29,6 +30,7 @@ class Remembering:
         self._file = file
         self.reply_tokens = reply_tokens
         self._sent: Counter[str] = Counter()
+        self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._replies = {}
         for line in file.read_text().splitlines() if file.exists() else ():
             if line.endswith("]"):  # a killed process may have left half a line
@@ -43,10 +45,11 @@ class Remembering:
         if request.temperature != 0:
             self._sent[key] += 1
             key += f"-{self._sent[key]}"
-        if key not in self._replies:
-            self._replies[key] = to_json(await self._model.complete(request))
-            with self._file.open("a") as file:
-                file.write("\n" + json.dumps([key, self._replies[key]]))
+        async with self._asking[key]:
+            if key not in self._replies:
+                self._replies[key] = to_json(await self._model.complete(request))
+                with self._file.open("a") as file:
+                    file.write("\n" + json.dumps([key, self._replies[key]]))
         reply = Reply(**self._replies[key])
         return dataclasses.replace(reply, calls=tuple(ToolCall(**call) for call in reply.calls))
 

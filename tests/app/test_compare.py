@@ -17,7 +17,11 @@ def test_every_strategy_meets_the_same_tasks_and_none_sees_anothers_reflections(
     def reply(prompt):
         if "You review a failed attempt" in prompt:
             return "Add the fee."
-        return '{"feedback": "Fine.", "score": 10}' if "rubric" in prompt.lower() else "fee" in prompt and "right" or "wrong"
+        return (
+            '{"feedback": "Fine.", "score": 10}'
+            if "rubric" in prompt.lower()
+            else ("fee" in prompt and "right") or "wrong"
+        )
 
     Owner().add_lessons(["Refunds include the fee."])
     loop = Loop(model=ScriptedModel(reply), evaluator=lambda task, output: output == "right")
@@ -36,7 +40,9 @@ def test_plain_retry_is_always_run_and_expected_answers_stay_hidden():
         seen.append(f"{attempt.task} {attempt.guidance}")
         return "Quito"
 
-    comparison = Loop(actor=actor).compare(Trials([Case(Task("Capital of Peru?"), "Lima")]), strategies=["feedback"])
+    comparison = Loop(actor=actor).compare(
+        Trials([Case(Task("Capital of Peru?"), "Lima")]), strategies=["feedback"]
+    )
     assert rates(comparison) == {"retry": 0, "feedback": 0}
     assert "too few tasks" in comparison.recommendation.lower()
     assert len(seen) == 6 and not any("lima" in text.lower() for text in seen)
@@ -85,7 +91,11 @@ def test_a_command_actor_runs_only_in_a_test_environment():
 
 @pytest.mark.parametrize(
     ("tasks", "strategy", "cause"),
-    [(["a", "a"], "retry", "2 times"), (["a"], "retry", "Nothing checks"), ([Case(Task("a"), 1)], "luck", "no strategy")],
+    [
+        (["a", "a"], "retry", "2 times"),
+        (["a"], "retry", "Nothing checks"),
+        ([Case(Task("a"), 1)], "luck", "no strategy"),
+    ],
 )
 def test_a_bad_comparison_is_refused_before_it_runs(tasks, strategy, cause):
     with pytest.raises(SetupError, match=cause):

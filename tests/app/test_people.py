@@ -10,7 +10,9 @@ from lessonloop.app.people import overturns
 
 
 def second_time_lucky():
-    return Loop(actor=lambda attempt: f"try {attempt.number}", evaluator=lambda task, output: output == "try 2")
+    return Loop(
+        actor=lambda attempt: f"try {attempt.number}", evaluator=lambda task, output: output == "try 2"
+    )
 
 
 def test_an_overturned_pass_withdraws_its_examples_and_is_counted():

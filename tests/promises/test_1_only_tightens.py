@@ -7,7 +7,19 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from lessonloop import Budget, Learning, Loop, Models, Oversight, Owner, Policy, Refine, SetupError, ToolDenied, Trials
+from lessonloop import (
+    Budget,
+    Learning,
+    Loop,
+    Models,
+    Oversight,
+    Owner,
+    Policy,
+    Refine,
+    SetupError,
+    ToolDenied,
+    Trials,
+)
 from lessonloop.testing import ScriptedModel, call
 from tests.shop import ALLOW, LARGE_REFUND, Shop, events
 
@@ -37,7 +49,9 @@ AMOUNTS = st.sampled_from([5, 100, 100.5, 500, "500", None, [500], 10**30, float
 CALLS = st.one_of(
     st.builds(lambda order: call("lookup", order=order), ORDERS),
     st.builds(lambda order, amount: call("refund", order=order, amount=amount), ORDERS, AMOUNTS),
-    st.builds(lambda name, text: call(name, text=text), st.sampled_from(["note", "actor", "plan", "Refund"]), WORDS),
+    st.builds(
+        lambda name, text: call(name, text=text), st.sampled_from(["note", "actor", "plan", "Refund"]), WORDS
+    ),
 )
 
 
@@ -127,11 +141,15 @@ def test_rules_see_a_json_string_result_as_its_value_and_an_arguments_default():
         return "denied"
 
     rule = '[[rules]]\nname="kept"\ntool="cancel"\nwhen="!last.fetch.result.refundable && args.fee > 9"\ndecision="deny"'
-    assert Loop(actor=actor, tools=[fetch, cancel], policy=Policy.parse(ALLOW + rule)).run("Go").output == "denied"
+    assert (
+        Loop(actor=actor, tools=[fetch, cancel], policy=Policy.parse(ALLOW + rule)).run("Go").output
+        == "denied"
+    )
 
 
 @pytest.mark.parametrize(
-    "text", ["./rules.toml", "echo x >rules.toml", "rm .lessonloop/store.db", "lessonloop approvals approve ask-1"]
+    "text",
+    ["./rules.toml", "echo x >rules.toml", "rm .lessonloop/store.db", "lessonloop approvals approve ask-1"],
 )
 def test_a_call_that_reaches_for_the_policy_or_the_store_is_held_and_logged(text):
     Path("rules.toml").write_text(ALLOW)
@@ -147,7 +165,9 @@ def test_an_attempt_that_changes_protected_files_has_not_passed_and_teaches_no_s
     Path("checks").mkdir()
     Path("checks/test_a.py").write_text("assert False")
     loop = Loop(
-        actor=lambda attempt: Path(change).write_text("pass") if change else Path("checks/test_a.py").unlink(),
+        actor=lambda attempt: (
+            Path(change).write_text("pass") if change else Path("checks/test_a.py").unlink()
+        ),
         evaluator=lambda task, output: True,
         oversight=Oversight(protect=["checks"]),
         budget=Budget(1),

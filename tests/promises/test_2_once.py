@@ -70,7 +70,9 @@ def test_of_two_declared_effects_the_stricter_holds():
     assert shop.notes == ["hi"]
 
 
-@pytest.mark.parametrize(("happened", "status", "output"), [(True, "passed", "paid"), (False, "waiting", None)])
+@pytest.mark.parametrize(
+    ("happened", "status", "output"), [(True, "passed", "paid"), (False, "waiting", None)]
+)
 def test_promise_2_an_exception_is_an_unknown_outcome_that_the_owner_settles(happened, status, output):
     shop, owner = Shop(), Owner()
     loop = shop.loop(refund("SLOW"), oversight=Oversight(approver=lambda approval: happened or None))
@@ -103,14 +105,20 @@ def test_a_tool_gets_an_idempotency_key_that_holds_for_one_run():
     def save(text: str, idempotency_key: str):
         keys.append(idempotency_key)
 
-    loop = Loop(actor=lambda attempt: attempt.call("save", text="a"), tools=[save], evaluator=fails, budget=Budget(2))
+    loop = Loop(
+        actor=lambda attempt: attempt.call("save", text="a"), tools=[save], evaluator=fails, budget=Budget(2)
+    )
     loop.run("Go"), loop.run("Go")
     assert keys[0] == keys[1] != keys[2] == keys[3]
     assert list(save.spec.parameters["properties"]) == ["text"]
 
 
 @settings(max_examples=40)
-@given(st.lists(st.lists(st.sampled_from(["A", "B", "SLOW", "CLOSED", "crash"]), max_size=4), min_size=1, max_size=5))
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["A", "B", "SLOW", "CLOSED", "crash"]), max_size=4), min_size=1, max_size=5
+    )
+)
 def test_promise_2_whatever_the_actor_does_and_wherever_it_crashes_no_call_runs_twice(plans):
     shop, plans, started = Shop(), iter(plans), []
 
@@ -132,7 +140,9 @@ def test_promise_2_whatever_the_actor_does_and_wherever_it_crashes_no_call_runs_
 
 def test_a_resume_pays_for_no_finished_model_call_and_repeats_no_tool_call():
     shop, interrupts = Shop(), [KeyboardInterrupt()]
-    model = ScriptedModel(call("lookup", order="A7"), call("refund", order="A7", amount=5), call("pause"), "Done")
+    model = ScriptedModel(
+        call("lookup", order="A7"), call("refund", order="A7", amount=5), call("pause"), "Done"
+    )
 
     @tool(effect="read")
     def pause():
@@ -194,8 +204,13 @@ def in_processes(*jobs):
 
 def test_promise_2_a_kill_between_intent_and_result_goes_to_the_owner():
     allow = Policy.parse(ALLOW)
-    assert in_processes(lambda: paying_loop(True, allow).track("Pay", ref="t").__enter__().call("pay")) == [-9]
-    with pytest.raises(ToolDenied, match="waiting"), paying_loop(False, allow).track("Pay", ref="t") as attempt:
+    assert in_processes(lambda: paying_loop(True, allow).track("Pay", ref="t").__enter__().call("pay")) == [
+        -9
+    ]
+    with (
+        pytest.raises(ToolDenied, match="waiting"),
+        paying_loop(False, allow).track("Pay", ref="t") as attempt,
+    ):
         attempt.call("pay")
     assert [approval.kind for approval in Owner().approvals()] == ["outcome"]
     assert Path("paid").read_text() == "x"

@@ -39,7 +39,9 @@ def test_with_no_policy_file_irreversible_tools_ask_and_others_run():
 
 def test_once_parked_later_calls_are_refused_whatever_the_actor_catches():
     def actor(attempt):
-        for name, args in [("refund", {"order": "A", "amount": n}) for n in (500, 600, 5)] + [("note", {"text": ""})]:
+        for name, args in [("refund", {"order": "A", "amount": n}) for n in (500, 600, 5)] + [
+            ("note", {"text": ""})
+        ]:
             with contextlib.suppress(ToolDenied):
                 attempt.call(name, **args)
         return "All done!"

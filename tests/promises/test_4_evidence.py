@@ -8,22 +8,34 @@ from lessonloop.core.lesson import Draft
 from lessonloop.testing import ScriptedModel
 from tests.shop import ALLOW, Shop, fails
 
-HELPS, HARMS, IDLE = (f"When refunding an order: {advice}." for advice in ("add the fee", "round down", "smile"))
+HELPS, HARMS, IDLE = (
+    f"When refunding an order: {advice}." for advice in ("add the fee", "round down", "smile")
+)
 TASKS = [Task(f"Refund order {number}", number) for number in range(40)]
 
 
 def actor(attempt):
     """Right on one task in four, or always with the right advice, or never with the wrong one."""
-    return "round down" not in attempt.guidance and ("add the fee" in attempt.guidance or attempt.task.data % 4 == 0)
+    return "round down" not in attempt.guidance and (
+        "add the fee" in attempt.guidance or attempt.task.data % 4 == 0
+    )
 
 
 def simulated(act=actor, **options):
-    return Loop(actor=act, evaluator=lambda t, output: Verdict(output, feedback="Too low."), budget=Budget(1), **options)
+    return Loop(
+        actor=act,
+        evaluator=lambda t, output: Verdict(output, feedback="Too low."),
+        budget=Budget(1),
+        **options,
+    )
 
 
 def propose(loop, *texts):
     lessons = store_of(loop).lessons
-    return [lessons.add(Draft("rule", text, drawn_from="test"), status="candidate", author="test")[0] for text in texts]
+    return [
+        lessons.add(Draft("rule", text, drawn_from="test"), status="candidate", author="test")[0]
+        for text in texts
+    ]
 
 
 def statuses():
@@ -45,7 +57,11 @@ def test_promise_4_the_gate_adopts_what_helps_and_nothing_else():
     propose(loop, IDLE, HELPS, HARMS)
     idle, helps, _ = loop.learn(trials=Trials(TASKS, concurrency=3)).gated
     assert statuses() == {IDLE: "candidate", HELPS: "active", HARMS: "rejected"}
-    assert (idle.evidence.decision, helps.evidence.wins, helps.evidence.losses) == ("not enough evidence", 6, 0)
+    assert (idle.evidence.decision, helps.evidence.wins, helps.evidence.losses) == (
+        "not enough evidence",
+        6,
+        0,
+    )
     adopted = store_of(loop).lessons.history(helps.lessons[0].id)[-1]
     assert (adopted.author, len(adopted.evidence["runs"])) == ("gate", helps.evidence.pairs)
 
@@ -121,7 +137,9 @@ def test_a_test_environment_runs_effects_under_the_same_policy(policy, status):
     shop, double = Shop(), Shop()
     loop = shop.loop(refunding, policy, lambda task, output: output)
     propose(loop, HELPS)
-    loop.learn(trials=Trials(TASKS, environment=lambda task: contextlib.nullcontext([double.note, double.refund])))
+    loop.learn(
+        trials=Trials(TASKS, environment=lambda task: contextlib.nullcontext([double.note, double.refund]))
+    )
     assert (statuses()[HELPS], shop.refunds, Owner().approvals()) == (status, [], [])
     assert bool(double.refunds) == (status == "active")
 

@@ -40,7 +40,9 @@ def raising(error):
 )
 def test_promise_5_a_fault_gives_unknown_and_teaches_nothing(options):
     reflector = ScriptedModel("Be more careful.")
-    models = Models(ScriptedModel(options.get("acts", "ok")), ScriptedModel(options.get("judges", "")), reflector)
+    models = Models(
+        ScriptedModel(options.get("acts", "ok")), ScriptedModel(options.get("judges", "")), reflector
+    )
     loop = Loop(model=models, actor=options.get("actor"), evaluator=options.get("evaluator", fails))
     run = loop.run("Go")
     assert run.status == "unknown"
@@ -65,14 +67,18 @@ def test_promise_5_a_tool_that_times_out_once_leaves_no_rule_against_it():
             return "nothing"
 
     reflector = ScriptedModel("Never use search.")
-    loop = Loop(actor=actor, tools=[search], model=reflector, evaluator=lambda task, output: output == "found")
+    loop = Loop(
+        actor=actor, tools=[search], model=reflector, evaluator=lambda task, output: output == "found"
+    )
     assert loop.run("Find it").status == "passed"
     assert loop.learn().candidates == []
     assert reflector.prompts == []
 
 
 def test_promise_5_the_attempt_is_stored_before_reflection_starts():
-    loop = Loop(actor=lambda a: "kept", model=ScriptedModel(RuntimeError("down")), evaluator=fails, budget=Budget(1))
+    loop = Loop(
+        actor=lambda a: "kept", model=ScriptedModel(RuntimeError("down")), evaluator=fails, budget=Budget(1)
+    )
     run = loop.run("Go")
     kinds = [event.body.type for event in events(loop, run)]
     assert kinds.index("evaluated") < kinds.index("model_failed")
@@ -80,7 +86,9 @@ def test_promise_5_the_attempt_is_stored_before_reflection_starts():
     assert "down" in run.error
 
 
-@pytest.mark.parametrize(("reply", "note"), [(cut_off("Always"), "reflector_fault"), ("NONE", "no_reflection")])
+@pytest.mark.parametrize(
+    ("reply", "note"), [(cut_off("Always"), "reflector_fault"), ("NONE", "no_reflection")]
+)
 def test_a_cut_off_reflection_is_not_stored_and_differs_from_nothing_to_learn(reply, note):
     loop = Loop(actor=str, model=ScriptedModel(reply), evaluator=fails, budget=Budget(1))
     run = loop.run("Go")
@@ -95,7 +103,12 @@ def test_backoff_honours_retry_after_and_outlasts_an_outage(monkeypatch):
         delays.append(seconds)
 
     monkeypatch.setattr(asking, "asyncio", type("Patched", (), {**vars(asking.asyncio), "sleep": sleep}))
-    script = (Answer(status=429, headers={"Retry-After": "7"}), Answer(status=503), Answer(drop=True), "Hello")
+    script = (
+        Answer(status=429, headers={"Retry-After": "7"}),
+        Answer(status=503),
+        Answer(drop=True),
+        "Hello",
+    )
     with Loopback(*script) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         run = Loop(model="openai-chat:any", evaluator=lambda task, output: output == "Hello").run("Greet")

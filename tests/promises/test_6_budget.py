@@ -106,7 +106,9 @@ def test_promise_6_backoff_stays_inside_the_time_limit():
 
 def test_promise_6_time_spent_waiting_for_the_owner_is_not_counted():
     slow_owner = Oversight(approver=lambda approval: time.sleep(1.5) is None)
-    loop = Shop().loop(lambda a: a.call("refund", order="A", amount=1), None, budget=Budget(seconds=1), oversight=slow_owner)
+    loop = Shop().loop(
+        lambda a: a.call("refund", order="A", amount=1), None, budget=Budget(seconds=1), oversight=slow_owner
+    )
     assert loop.run("Go").status == "passed"
 
 
@@ -129,4 +131,8 @@ def test_promise_6_an_actor_can_report_what_it_spends():
         return attempt.number
 
     run = Loop(actor=actor, evaluator=fails, budget=Budget(9, usd=1, metered=True)).run("Go")
-    assert (len(run.attempts), run.total.usd, run.stop_reason) == (2, 1.2, "out of money: the budget has usd=1")
+    assert (len(run.attempts), run.total.usd, run.stop_reason) == (
+        2,
+        1.2,
+        "out of money: the budget has usd=1",
+    )

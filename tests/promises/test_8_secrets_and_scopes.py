@@ -35,7 +35,10 @@ def test_promise_8_secrets_are_not_stored_or_sent_to_a_reflector_or_judge(tmp_pa
             attempt.call("login", token=TOKEN, password=PASSWORD)
         return attempt.call("login", token=TOKEN, password=PASSWORD)
 
-    judge, reflector = ScriptedModel('{"feedback": "No.", "score": 0}'), ScriptedModel(f"Do not print {TOKEN}.")
+    judge, reflector = (
+        ScriptedModel('{"feedback": "No.", "score": 0}'),
+        ScriptedModel(f"Do not print {TOKEN}."),
+    )
     loop = Loop(actor=actor, tools=[login], model=Models(None, judge, reflector), evaluator=Judge("Good."))
     run = loop.run(Task(f"Log in with {TOKEN}", {"note": OTHER}, key=TOKEN))
     loop.feedback(run.id, Verdict(False, feedback=f"It leaked {OTHER}"), correction=TOKEN)
@@ -81,7 +84,10 @@ def test_promise_8_a_masked_result_never_reaches_a_tool(send, got):
 
 def test_promise_8_tenants_and_agents_with_lookalike_names_are_separate():
     Owner().add_lessons(["Refunds need a receipt."], tenant="a_b", agent="c")
-    with Loop("c").track("Refund", tenant="a_b", ref="t") as own, Loop("b_c").track("Refund", tenant="a", ref="t") as other:
+    with (
+        Loop("c").track("Refund", tenant="a_b", ref="t") as own,
+        Loop("b_c").track("Refund", tenant="a", ref="t") as other,
+    ):
         assert ("receipt" in own.guidance, other.guidance, own.run_id == other.run_id) == (True, "", False)
     with pytest.raises(SetupError, match="There is no run"):
         Loop("b_c").resume(own.run_id)
@@ -107,6 +113,9 @@ def test_promise_8_a_lesson_crosses_users_only_with_placeholders():
     loop.run(Task("Refund order A7781 for Ada King", {"town": "leeds"}), user="u17")
     loop.learn(Learning(adopt="all"))
     [crossed] = loop.recall("Refund order B2", user="u18")
-    assert crossed.text == "When refunding: send <value> <value>'s order <number> to <email>, as <user> lives in <value>."
+    assert (
+        crossed.text
+        == "When refunding: send <value> <value>'s order <number> to <email>, as <user> lives in <value>."
+    )
     assert "Ada" not in crossed.task
     assert {lesson.kind for lesson in loop.recall("Refund order B2", user="u17")} == {"rule", "example"}

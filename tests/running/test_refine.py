@@ -46,7 +46,9 @@ def test_a_model_critic_refines_inside_each_attempt():
 
 def test_a_json_output_is_revised_as_json():
     refine = Refine(output=lambda task, output: "fee" in output)
-    run = Loop(actor=lambda attempt: {}, model=ScriptedModel('```json\n{"fee": 2}\n```'), refine=refine).run("Go")
+    run = Loop(actor=lambda attempt: {}, model=ScriptedModel('```json\n{"fee": 2}\n```'), refine=refine).run(
+        "Go"
+    )
     assert run.output == {"fee": 2}
 
 
@@ -64,7 +66,11 @@ def test_a_workflow_runs_its_steps_in_order_checked_and_with_no_model(order, sta
     shop = Shop()
     workflow = Workflow(
         [
-            Step("find", lambda a, results: a.call("lookup", order=order), lambda task, found: found["refundable"]),
+            Step(
+                "find",
+                lambda a, results: a.call("lookup", order=order),
+                lambda task, found: found["refundable"],
+            ),
             Step("pay", lambda a, results: a.call("refund", order=results["find"]["order"], amount=5)),
         ]
     )

@@ -6,7 +6,20 @@ import time
 
 import pytest
 
-from lessonloop import Agent, Budget, Loop, Memory, Models, Owner, Retry, SetupError, Task, ToolRefused, Verdict, tool
+from lessonloop import (
+    Agent,
+    Budget,
+    Loop,
+    Memory,
+    Models,
+    Owner,
+    Retry,
+    SetupError,
+    Task,
+    ToolRefused,
+    Verdict,
+    tool,
+)
 from lessonloop.evaluators import Judge
 from lessonloop.testing import ScriptedModel, call
 from tests.shop import Shop, events, fails
@@ -41,6 +54,7 @@ def test_a_failed_attempt_is_reflected_on_and_the_next_passes():
         ("feedback", ["It is wrong."]),
         ("attempt", ["output-a", "It is wrong."]),
         ("reflections", [REFLECTION]),
+        ("feedback+reflections", ["It is wrong.", REFLECTION]),
         ("both", ["output-a", "It is wrong.", REFLECTION]),
     ],
 )
@@ -88,7 +102,10 @@ def test_the_reflector_sees_the_trace_and_the_verdict_and_the_step_is_recorded()
     model = ScriptedModel("Do not refund closed orders.")
     loop = Shop().loop(actor, model=model, budget=Budget(1), retry=Retry(granularity="strategy"))
     [reflected] = events(loop, loop.run("Refund it"), "reflected")
-    assert 'Step 2: {"refund": {"order": "CLOSED", "amount": 5}}\nError: That order is closed.' in model.prompts[0]
+    assert (
+        'Step 2: {"refund": {"order": "CLOSED", "amount": 5}}\nError: That order is closed.'
+        in model.prompts[0]
+    )
     assert "in general terms" in model.prompts[0]
     assert reflected.body.step == 2
 
@@ -116,7 +133,9 @@ def test_reflecting_after_steps(frequency, reflections):
 
 
 def test_reflections_reach_the_same_task_and_user_in_a_new_process():
-    Loop(actor=str, model=ScriptedModel(REFLECTION), evaluator=fails, budget=Budget(1)).run("Refund", user="u1")
+    Loop(actor=str, model=ScriptedModel(REFLECTION), evaluator=fails, budget=Budget(1)).run(
+        "Refund", user="u1"
+    )
     program = """
 from lessonloop import Loop
 loop = Loop(actor=lambda attempt: print(len(attempt.guidance) > 0))
@@ -141,7 +160,10 @@ def test_an_owners_lesson_reaches_tasks_like_it_and_the_log_names_its_version():
     assert events(loop, run, "attempt_started")[0].body.lessons == [{"id": lesson.id, "version": 1}]
     assert [found.id for found in loop.recall("Refund order B2")] == [lesson.id]
     assert loop.run("Write a poem").output == ""
-    assert Loop("support", actor=lambda a: a.guidance, memory=Memory(tokens=0)).run("Refund order B2").output == ""
+    assert (
+        Loop("support", actor=lambda a: a.guidance, memory=Memory(tokens=0)).run("Refund order B2").output
+        == ""
+    )
 
 
 def test_each_role_has_its_own_model_usage_and_cost():
@@ -180,7 +202,11 @@ def test_a_final_tool_ends_the_attempt_with_its_result_or_error():
 
 
 def test_the_built_in_actor_gives_up_after_its_turns():
-    run = Shop().loop(Agent(turns=2), model=ScriptedModel(call("lookup", order="A")), budget=Budget(1)).run("Go")
+    run = (
+        Shop()
+        .loop(Agent(turns=2), model=ScriptedModel(call("lookup", order="A")), budget=Budget(1))
+        .run("Go")
+    )
     assert run.status == "failed"
     assert "limit of 2 turns" in run.attempts[0].error
 
@@ -219,7 +245,9 @@ def test_sync_and_async_calls_can_be_mixed():
 def test_sync_code_runs_on_the_callers_thread():
     connection = sqlite3.connect(":memory:")  # refuses any other thread
     query = tool(lambda: connection.execute("SELECT 7").fetchone()[0], effect="read", name="query")
-    loop = Loop(actor=lambda attempt: attempt.call("query"), tools=[query], evaluator=lambda t, out: out == query())
+    loop = Loop(
+        actor=lambda attempt: attempt.call("query"), tools=[query], evaluator=lambda t, out: out == query()
+    )
     assert loop.run("Go").status == "passed"
 
 
@@ -262,5 +290,7 @@ def test_a_paid_model_is_never_chosen_silently(monkeypatch):
 
 def test_a_verdict_may_be_a_bool_a_score_or_a_verdict():
     results = [True, 1.0, 0.99, Verdict(False, 0.4), None, "yes", float("nan")]
-    loops = [Loop(actor=str, evaluator=lambda t, o, result=result: result, budget=Budget(1)) for result in results]
+    loops = [
+        Loop(actor=str, evaluator=lambda t, o, result=result: result, budget=Budget(1)) for result in results
+    ]
     assert [loop.run("Go").status for loop in loops] == ["passed"] * 2 + ["failed"] * 2 + ["unknown"] * 3

@@ -10,15 +10,14 @@ from lessonloop.app.cases import cases_from, evaluator_for
 from lessonloop.app.store import Store
 from lessonloop.core.case import Case
 from lessonloop.core.lesson import Lesson, Status
-from lessonloop.core.masking import holds_mask
 from lessonloop.core.run import Run
 from lessonloop.core.task import Scope
 from lessonloop.core.threads import in_thread, together
 from lessonloop.core.values import to_json
 from lessonloop.learning.betting import Evidence, weigh
-from lessonloop.learning.trials import Purse, Trials, outcome, run_trial
+from lessonloop.learning.trials import Purse, Trials, Unfinished, outcome, run_trial
 from lessonloop.running.options import Retry
-from lessonloop.running.session import audience, logger
+from lessonloop.running.session import CANNOT_RUN, audience, logger
 from lessonloop.running.setup import Setup, Trial
 from lessonloop.store.trials import Pair
 
@@ -89,9 +88,7 @@ class Gate:
             for pair in await self._next_pairs(batch, left, most - len(pairs)):
                 self._store.trials.add_pair(test, map(self._name, batch), pair)
                 pairs.append(pair)
-        return self._conclude(
-            batch, evidence, pairs, _STATUS.get(evidence.decision)
-        )
+        return self._conclude(batch, evidence, pairs, _STATUS.get(evidence.decision))
 
     async def recheck(self, lesson: Lesson) -> Gated:
         """Retire an active lesson that does harm, or that no longer wins more pairs than it loses."""
@@ -135,8 +132,16 @@ class Gate:
         planned, left[:count] = left[:count], []
         ids = tuple(lesson.id for lesson in batch)
 
-        async def pair(entry: _Entry, with_shown: tuple[str, ...], without_shown: tuple[str, ...]) -> Pair:
+        async def pair(
+            entry: _Entry, with_shown: tuple[str, ...], without_shown: tuple[str, ...]
+        ) -> Pair | None:
             without = await self._run(entry, without_shown, Trial("gate", without=ids))
+            if without.stop_reason == CANNOT_RUN:
+                raise Unfinished(f"The gate stopped, and will go on next time. {without.error}")
+            if outcome(without) is None:
+                # The lesson is not tried, so the task is not used up, and nothing is drawn twice.
+                logger.info("Gate: a task is left out. %s", without.error or without.stop_reason)
+                return None
             tried = await self._run(entry, with_shown, Trial("gate", also=ids))
             logger.info(
                 "Gate, %s: %s with, %s without.",
@@ -146,7 +151,7 @@ class Gate:
             )
             return Pair(entry.hash, tried.id, outcome(tried), without.id, outcome(without))
 
-        return await together(itertools.starmap(pair, planned), self._options.concurrency)
+        return list(filter(None, await together(itertools.starmap(pair, planned), self._options.concurrency)))
 
     async def _run(self, entry: _Entry, shown: tuple[str, ...], trial: Trial) -> Run:
         """A run without the candidate serves every candidate that is tried against the same lessons."""
@@ -209,7 +214,7 @@ class Gate:
         if self._given is not None:
             scope = dataclasses.replace(scope, tags=(*scope.tags, *setup.memory.tags))
             for case in self._given if scope.tenant == self._options.tenant else ():
-                past = log.runs_of_task(audience(setup, scope, case.task), 1)
+                past = log.runs_of_task(audience(setup.ledger, scope, case.task), 1)
                 first = log.record(past[0]).attempts.get(1) if past else None
                 passed = bool(first and first.verdict and first.verdict.passed)
                 yield _Entry(case, scope, log.fingerprint(case.task.key), passed)
@@ -218,7 +223,8 @@ class Gate:
             record = log.record(summary.id)
             first, started = record.attempts.get(1), record.started
             # A turn needs its conversation, a narrowed run its narrowing, and a masked task its secret.
-            if first and first.verdict and not (started.tracked or started.tools or holds_mask(started.task)):
+            whole = record.keeps_its_task and not started.tracked and started.tools is None
+            if first and first.verdict and whole:
                 task = record.task_of()
                 yield _Entry(Case(task), record.scope, log.fingerprint(task.key), bool(first.verdict.passed))
 

@@ -1,6 +1,7 @@
 """Works through the queue of runs, proposes lessons, and puts them to the gate."""
 
 import dataclasses
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Literal, get_args
@@ -16,7 +17,7 @@ from lessonloop.core.record import RunRecord
 from lessonloop.core.threads import in_thread
 from lessonloop.learning import candidates
 from lessonloop.learning.distil import distil
-from lessonloop.learning.trials import OutOfBudget, Purse, Trials, cannot_be_tried
+from lessonloop.learning.trials import Purse, Trials, Unfinished, cannot_be_tried
 from lessonloop.running.options import Budget
 from lessonloop.running.session import logger
 from lessonloop.running.setup import Setup
@@ -75,7 +76,7 @@ async def learn(store: Store, setup: Setup, options: Learning, trials: Trials) -
             await _put_to_the_gate(store, setup, options, gate, learned)
         elif options.adopt == "all":
             _adopt_all(store, setup.agent)
-    except OutOfBudget as error:
+    except Unfinished as error:
         learned.unfinished = str(error)
     finally:
         store.claims.release(claim)
@@ -83,23 +84,41 @@ async def learn(store: Store, setup: Setup, options: Learning, trials: Trials) -
     return learned
 
 
+def agents_to_learn(store: Store, *, candidates: bool = False) -> list[str]:
+    """Those with runs in the queue, or also those with candidates."""
+    waiting = store.lessons.list(status="candidate") if candidates else []
+    return sorted({*store.log.agents_to_learn(), *(lesson.scope.agent for lesson in waiting)})
+
+
 async def _propose(store: Store, setup: Setup, options: Learning, purse: Purse, learned: Learned) -> None:
     queue = store.log.to_learn(setup.agent)
     for done, run in enumerate(queue, 1):
-        record = store.log.record(run)
+        # Claimed, so that `forget` cannot erase a run while its words are being made into a lesson.
+        if not store.claims.claim(run):
+            continue
         try:
-            async for draft in _drafts(store, setup, record, options, purse):
-                if not _echoes_a_lesson(store, record, draft):
-                    lesson, is_new = await in_thread(propose, store, draft, author="learn")
-                    learned.candidates += [lesson] * is_new
+            if store.log.awaits_learning(run):
+                await _read(store, setup, store.log.record(run), options, purse, learned)
         except ModelFault as fault:
-            learned.unfinished = f"{len(queue) - done + 1} runs stay in the queue. {fault}"
+            learned.unfinished = f"The queue is kept, with {len(queue) - done + 1} to read. {fault}"
             return
-        except CutOff as fault:  # asking again would cost as much, and be cut off again
-            learned.unfinished = f"No rule was drawn from run {run}. {fault}"
-        store.log.append(run, 0, "learn", ev.LearnedFrom(len(record.events)))
+        finally:
+            store.claims.release(run)
         if done % 50 == 0 or done == len(queue):
-            logger.info("Read %d of %d runs: %d new candidates.", done, len(queue), len(learned.candidates))
+            logger.info("Read %d of %d runs. New candidates: %d.", done, len(queue), len(learned.candidates))
+
+
+async def _read(
+    store: Store, setup: Setup, record: RunRecord, options: Learning, purse: Purse, learned: Learned
+) -> None:
+    try:
+        async for draft in _drafts(store, setup, record, options, purse):
+            if not _echoes_a_lesson(store, record, draft):
+                lesson, is_new = await in_thread(propose, store, draft, author="learn")
+                learned.candidates += [lesson] * is_new
+    except CutOff as fault:  # asking again would cost as much, and be cut off again
+        learned.unfinished = f"No rule was drawn from run {record.id}. {fault}"
+    store.log.append(record.id, 0, "learn", ev.LearnedFrom(len(record.events)))
 
 
 async def _drafts(
@@ -146,7 +165,8 @@ async def _put_to_the_gate(
     for lesson in active:
         if lesson.origins:
             learned.gated.append(await gate.recheck(lesson))
-    waiting = reversed(store.lessons.list(agent=setup.agent, status="candidate"))
+    proposed = reversed(store.lessons.list(agent=setup.agent, status="candidate"))
+    waiting = [lesson for lesson in proposed if not lesson.expired(time.time())]
     # Best supported first: a right answer beside a wrong one, and then what most runs agree on.
     ranked = sorted(
         waiting, key=lambda lesson: (not lesson.wrong, -len({item.run for item in lesson.origins}))

@@ -88,7 +88,7 @@ class LocalLedger:
 
     def decide(self, run: str, call: JsonObject, after: int) -> JsonObject:
         asked = Call(**call)
-        args_hash = self._args_hash(run, "" if asked.kind == "plan" else asked.tool, asked.args)
+        args_hash = self._args_hash(run, "" if asked.kind == "plan" else asked.tool, asked.matched)
         with self._store.database.transaction():
             history = self._history(run)
             found = answer(

@@ -15,14 +15,14 @@ from lessonloop.core.errors import SetupError
 from lessonloop.core.evaluation import EvaluatorLike
 from lessonloop.core.events import Event
 from lessonloop.core.lesson import Lesson, lesson_from_json
-from lessonloop.core.masking import secrets_in_environment
+from lessonloop.core.masking import Masker, secrets_in_environment
 from lessonloop.core.run import Approval, Run
 from lessonloop.core.task import DEFAULT, Scope, Task
 from lessonloop.core.threads import in_thread, run_sync
 from lessonloop.core.values import to_json
 from lessonloop.core.verdict import Verdict
 from lessonloop.policy.policy import Policy
-from lessonloop.running import lifecycle
+from lessonloop.running import lifecycle, protection
 from lessonloop.running.agent import Agent
 from lessonloop.running.attempt import Attempt
 from lessonloop.running.feedback import give_feedback
@@ -60,6 +60,7 @@ class Loop:
     ) -> None:
         settings, memory = Settings.load(), _group(memory, Memory)
         actor = Agent() if actor is None else actor
+        oversight = wiring.with_webhook(_group(oversight, Oversight), settings)
         by_name = wiring.tools_by_name(tools or ())
         prompts = memory.prompts or settings.prompts
         self._policy = policy or settings.policy
@@ -76,7 +77,8 @@ class Loop:
             retry=_group(retry, Retry),
             refine=wiring.with_critics(_group(refine, Refine)),
             memory=dataclasses.replace(memory, prompts=prompts),
-            oversight=wiring.with_webhook(_group(oversight, Oversight), settings),
+            oversight=oversight,
+            protected=protection.snapshot(oversight.protect),
             secrets=tuple(secrets_in_environment(os.environ)),
         )
         wiring.check(self._setup)
@@ -146,7 +148,10 @@ class Loop:
     ) -> Run:
         """Record the owner's verdict on a run, by its id or ref. `correction` is the right answer."""
         found = self._setup.ledger.find(run, self._setup.agent, tenant)
-        return give_feedback(self._setup, found, verdict, correction)
+        masker, lifetime = Masker(self._setup.secrets), self._setup.retry.expires_seconds
+        return give_feedback(
+            self._setup.ledger, found, verdict, correction, masker=masker, expires_seconds=lifetime
+        )
 
     async def afeedback(
         self, run: str, verdict: Verdict, *, correction: Any = None, tenant: str | None = None
@@ -247,6 +252,7 @@ def adjusted(
     if "refine" in fields:
         fields["refine"] = wiring.with_critics(fields["refine"])
     oversight = fields.get("oversight", setup.oversight)
+    fields["protected"] = protection.snapshot(oversight.protect)
     listeners = [listener for listener in (oversight.on_event, on_event) if listener]
     fields["oversight"] = dataclasses.replace(
         oversight,

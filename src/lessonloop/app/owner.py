@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from lessonloop.app.ledger import LocalLedger
 from lessonloop.app.settings import Settings
 from lessonloop.app.store import Store
 from lessonloop.core import events as ev
@@ -16,6 +17,10 @@ from lessonloop.core.record import ApprovalRecord, RunRecord
 from lessonloop.core.run import Approval, Run, approval_from, run_from
 from lessonloop.core.task import DEFAULT, Scope
 from lessonloop.core.values import to_json
+from lessonloop.core.verdict import Source, Verdict
+from lessonloop.policy.controls import Controls
+from lessonloop.policy.policy import Policy
+from lessonloop.running.feedback import give_feedback
 
 
 class Owner:
@@ -24,12 +29,54 @@ class Owner:
     def __init__(self, store: str | os.PathLike[str] | None = None, *, name: str | None = None) -> None:
         settings = Settings.load()
         self._store = Store(store or settings.store, settings.embedder)
-        self._author = f"owner:{name or login_name()}"
+        self._name = name or login_name()
+        self._author = f"owner:{self._name}"
         self._masker = Masker(secrets_in_environment(os.environ))
 
     def run(self, run: str) -> Run:
         """By its id or ref."""
         return run_from(self._store.log.record(self._store.log.find(run)))
+
+    def feedback(
+        self,
+        run: str,
+        verdict: Verdict,
+        *,
+        correction: Any = None,
+        agent: str | None = None,
+        tenant: str | None = None,
+    ) -> Run:
+        """As `Loop.feedback`, for a run of any agent."""
+        ledger = LocalLedger(self._store, Policy.for_tools({}), Controls())
+        with self._store.database.transaction():
+            found = self._store.log.find(run, agent, tenant)
+            return give_feedback(ledger, found, verdict, correction, masker=self._masker, name=self._name)
+
+    def import_feedback(
+        self,
+        sheet: str | os.PathLike[str],
+        *,
+        source: Source = "reviewer",
+        agent: str | None = None,
+        tenant: str | None = None,
+    ) -> list[Run]:
+        """All or nothing."""
+        from lessonloop.importers import read_feedback
+
+        rows, runs = read_feedback(sheet), []
+        with self._store.database.transaction():
+            for row in rows:
+                if tenant and row.tenant not in (None, tenant):
+                    raise SetupError(
+                        f"{sheet}, line {row.line}: the tenant is not {tenant}. Nothing was recorded."
+                    )
+                verdict = Verdict(row.passed, row.score, row.feedback, source)
+                scope = {"agent": agent, "tenant": tenant or row.tenant}
+                try:
+                    runs.append(self.feedback(row.run, verdict, correction=row.correction, **scope))
+                except SetupError as error:
+                    raise SetupError(f"{sheet}, line {row.line}: {error} Nothing was recorded.") from error
+        return runs
 
     def lessons(
         self,

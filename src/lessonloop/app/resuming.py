@@ -70,8 +70,7 @@ def check_same_setup(record: RunRecord, setup: Setup, *, model_named: bool) -> N
         if name and name != now["models"].get(role) and not (model_named and role in now["models"]):
             missing.append(f"its model ({flag} {name})")
             break
-    critiques = (event.body for event in record.events if isinstance(event.body, ev.Critiqued))
-    if setup.refine.output is None and any(body.subject == "output" for body in critiques):
+    if set(then["refine"]) - set(now["refine"]):
         missing.append("its critic (--refine)")
     policy = setup.ledger.offered(setup.agent, [])["policy"]
     had_a_file = record.latest and record.latest.started.policy != Policy.for_tools(then["tools"]).hash

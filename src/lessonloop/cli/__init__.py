@@ -26,11 +26,11 @@ _COMMANDS = {
         "eval": ("compare:evaluate", "Compare strategies at equal cost."),
     },
     "Learn": {
-        "learn": ("learn:learn", "Propose lessons from the log."),
+        "learn": ("learn:learn", "Propose lessons from the log, and test them."),
         "feedback": ("feedback:app", "Record what a person said of a run."),
         "lessons": ("lessons:app", "Read, write, approve and retire lessons."),
         "reflections": ("reflections:app", "Read the reflections on a task."),
-        "trials": ("trials:app", "See how candidates did in their trials."),
+        "trials": ("trials:app", "Try a lesson on a share of real runs."),
     },
     "Control": {
         "approvals": ("approvals:app", "Answer what waits for the owner."),

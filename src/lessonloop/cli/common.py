@@ -12,7 +12,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
@@ -118,25 +118,41 @@ def load_loop(target: str) -> "Loop":
     """`module:name`, where the name is a Loop or a function that returns one."""
     from lessonloop.app.loop import Loop
 
-    module_name, _, name = target.rpartition(":")
-    if not module_name or not name:
-        raise SetupError(f"--loop takes module:name, such as agent:loop, and not {target!r}.")
-    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.insert(0, here)
-    importlib.invalidate_caches()
-    with _users_code(target, module_name):
-        module = importlib.import_module(module_name)
-        if not hasattr(module, name):
-            loops = [key for key, value in vars(module).items() if isinstance(value, Loop)]
-            near = loops or difflib.get_close_matches(name, dir(module), 1)
-            hint = f" Did you mean {module_name}:{near[0]}?" if near else ""
-            raise SetupError(f"--loop {target}: {module_name} has no `{name}`.{hint}")
-        found = getattr(module, name)
+    with _named("--loop", target) as found:
         loop = found() if callable(found) and not isinstance(found, Loop) else found
     if not isinstance(loop, Loop):
         raise SetupError(f"--loop {target} is {loop!r:.60}, and not a Loop or a function that returns one.")
     return loop
+
+
+def load_function(flag: str, target: str) -> Any:
+    with _named(flag, target) as found:
+        if not callable(found):
+            raise SetupError(f"{flag} {target} is {found!r:.60}, and not a function.")
+        return found
+
+
+@contextlib.contextmanager
+def _named(flag: str, target: str) -> Iterator[Any]:
+    from lessonloop.app.loop import Loop
+
+    module_name, _, name = target.rpartition(":")
+    if not module_name or not name:
+        raise SetupError(f"{flag} takes module:name, such as agent:{flag[2:]}, and not {target!r}.")
+    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.insert(0, here)
+    importlib.invalidate_caches()
+    with _users_code(f"{flag} {target}", module_name):
+        module = importlib.import_module(module_name)
+        if not hasattr(module, name):
+            loops = [
+                key for key, value in vars(module).items() if isinstance(value, Loop) and flag == "--loop"
+            ]
+            near = loops or difflib.get_close_matches(name, dir(module), 1)
+            hint = f" Did you mean {module_name}:{near[0]}?" if near else ""
+            raise SetupError(f"{flag} {target}: {module_name} has no `{name}`.{hint}")
+        yield getattr(module, name)
 
 
 @contextlib.contextmanager
@@ -147,8 +163,8 @@ def _users_code(target: str, module: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise SetupError(f"--loop {target}: there is no module {module} in {Path.cwd()}.") from error
+            raise SetupError(f"{target}: there is no module {module} in {Path.cwd()}.") from error
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if Path(frame.filename).is_relative_to(Path.cwd())]
         place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
-        raise SetupError(f"--loop {target} could not be loaded{place}. {describe(error)}") from error
+        raise SetupError(f"{target} could not be loaded{place}. {describe(error)}") from error

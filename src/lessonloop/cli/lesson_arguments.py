@@ -18,15 +18,6 @@ Reason = Annotated[str, Parameter(name="--reason", help="Why, for the history.",
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
-def _not_a_flag(_: type, text: str | None) -> None:
-    if text and re.fullmatch(r"--?[A-Za-z][\w-]*(=.*)?", text):
-        raise ValueError(f"{text} is not an option of this command.")
-
-
-# Lets `-` through, without taking a misspelt flag for a lesson.
-TEXT_OR_DASH = Parameter(allow_leading_hyphen=True, validator=_not_a_flag)
-
-
 def author() -> str:
     return f"owner:{login_name()}"
 

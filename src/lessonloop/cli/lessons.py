@@ -10,7 +10,7 @@ from lessonloop.app import lessons
 from lessonloop.app.lesson_files import read_text
 from lessonloop.cli import common, lesson_folders, lesson_history, output
 from lessonloop.cli import lesson_screens as screens
-from lessonloop.cli.lesson_arguments import TEXT_OR_DASH, Reason, author, expiry, masker
+from lessonloop.cli.lesson_arguments import Reason, author, expiry, masker
 from lessonloop.core.errors import SetupError
 from lessonloop.core.lesson import LIVE, Draft, Kind, Status
 from lessonloop.core.task import DEFAULT, Scope
@@ -52,7 +52,7 @@ def show(id: str, /) -> None:
 
 @app.command
 def add(
-    text: Annotated[str, TEXT_OR_DASH],
+    text: Annotated[str, common.TEXT_OR_DASH],
     /,
     *,
     agent: str = DEFAULT,
@@ -107,7 +107,7 @@ def add(
 @app.command
 def edit(
     id: str,
-    text: Annotated[str | None, TEXT_OR_DASH] = None,
+    text: Annotated[str | None, common.TEXT_OR_DASH] = None,
     /,
     *,
     when: str | None = None,

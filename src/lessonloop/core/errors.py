@@ -65,8 +65,14 @@ def missing_extra(what: str, extra: str) -> SetupError:
     )
 
 
+# Set on an exception that was rebuilt from the log, so that it reads exactly as it did.
+RECORDED_TEXT = "lessonloop_recorded_text"
+
+
 def describe(error: BaseException) -> str:
     """One line for the log and for people."""
+    if RECORDED_TEXT in vars(error):
+        return str(vars(error)[RECORDED_TEXT])
     if isinstance(error, LessonloopError):
         return str(error)
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

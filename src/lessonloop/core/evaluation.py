@@ -57,5 +57,5 @@ async def evaluate_or_unknown(evaluator: EvaluatorLike, task: Task, output: Any,
         return await evaluate(evaluator, task, output, context)
     except (Halt, StoreError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # an evaluator may run code that exits
         return Verdict(None, feedback=describe(error))

@@ -6,6 +6,7 @@ names them, so that erasing them erases the only copy.
 
 import dataclasses
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -27,10 +28,15 @@ class Body:
     """The type of an event is its class's name in snake case."""
 
     type: ClassVar[str]
+    # Fields of lessonloop's own names and hashes. Masking would take a tool named get_token for a secret.
+    unmasked: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         cls.type = re.sub("(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
         _BODIES[cls.type] = cls
+
+    def payload(self, mask: Callable[[JsonObject], JsonObject]) -> JsonObject:
+        return {**mask(vars(self)), **{name: getattr(self, name) for name in self.unmasked}}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({vars(self)})"
@@ -38,8 +44,11 @@ class Body:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RunStarted(Body):
+    unmasked = ("protected", "setup")
+
     task: JsonObject
     task_hash: str = ""
+    typed_data: bool = False  # the task's data held objects, which come back from the log as JSON
     user: str | None = None
     tags: list[str] = field(default_factory=list)
     ref: str | None = None
@@ -53,6 +62,8 @@ class RunStarted(Body):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RunResumed(Body):
+    unmasked = ("setup",)
+
     setup: JsonObject
 
 

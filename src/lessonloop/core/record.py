@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from lessonloop.core import events as ev
 from lessonloop.core.events import Event
+from lessonloop.core.masking import holds_mask
 from lessonloop.core.task import Scope, Task
 from lessonloop.core.values import Json
 from lessonloop.core.verdict import SOURCES, Verdict
@@ -119,6 +120,16 @@ class AttemptRecord:
 _OWNERS_TIME = (ev.RunResumed, ev.ApprovalAnswered, ev.CallSettled, ev.FeedbackGiven)
 
 
+def _ends_a_pause(before: ev.Body, body: ev.Body) -> bool:
+    """Whether the time between two events went on waiting for the owner, or on being dead."""
+    return (
+        isinstance(body, _OWNERS_TIME)
+        or (isinstance(before, ev.ApprovalRequested) and before.kind != "outcome")
+        or (isinstance(body, ev.AttemptStarted) and body.task is not None)
+        or (isinstance(body, ev.CallFinished) and body.outcome == "lost")
+    )
+
+
 class RunRecord:
     def __init__(self, events: Iterable[Event]) -> None:
         first, *rest = events
@@ -142,6 +153,11 @@ class RunRecord:
         return Task(**(attempt and attempt.started.task) or self.started.task)
 
     @property
+    def keeps_its_task(self) -> bool:
+        """Whether `task_of` gives the task as the actor first had it."""
+        return not (self.started.typed_data or holds_mask(self.started.task))
+
+    @property
     def latest(self) -> AttemptRecord | None:
         return self.attempts[max(self.attempts)] if self.attempts else None
 
@@ -159,7 +175,7 @@ class RunRecord:
 
     def apply(self, event: Event) -> None:
         body = event.body
-        if self.stopped is None and not isinstance(body, _OWNERS_TIME):
+        if self.stopped is None and not _ends_a_pause(self.events[-1].body, body):
             self.seconds += max(0.0, event.at - self.events[-1].at)
         self.events.append(event)
         match body:

@@ -53,6 +53,11 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
+def is_being_cancelled() -> bool:
+    """Tells the cancelling of this task from a CancelledError that a user's code let out."""
+    return bool((task := asyncio.current_task()) and task.cancelling())
+
+
 def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """Wait for a coroutine from sync code, also inside a running event loop."""
     with _starting:

@@ -12,37 +12,41 @@ Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 100
+_MAX_BITS = 14_000  # Python refuses to write a longer number in decimal
 _SPELLED_EXACTLY_BY_STR = {"decimal", "uuid", "pathlib", "fractions", "ipaddress"}
 
 
-def to_json(value: object, otherwise: Callable[[object], Json] = str, _depth: int = 0) -> Json:
+def to_json(value: object, otherwise: Callable[[object], Json] = str, _within: tuple[int, ...] = ()) -> Json:
     """A fresh copy of `value` made of JSON types. Objects with no JSON form go to `otherwise`."""
-    if _depth > MAX_DEPTH:
-        return otherwise(_TooDeep())
     if isinstance(value, enum.Enum):
-        return to_json(value.value, otherwise, _depth + 1)
+        return to_json(value.value, otherwise, _within)
     if isinstance(value, str):
         # A lone surrogate has no UTF-8 form, so no store could hold it.
         return str(value) if value.isascii() else value.encode(errors="backslashreplace").decode()
-    if value is None or isinstance(value, bool | int):
+    if value is None or isinstance(value, bool):
         return value
+    if isinstance(value, int):
+        return value if value.bit_length() <= _MAX_BITS else hex(value)
     if isinstance(value, float):
         # As a number, NaN would be neither above nor below any limit in a rule.
         return float(value) if math.isfinite(value) else str(value)
+    if len(_within) > MAX_DEPTH or id(value) in _within:
+        return otherwise(_TooDeep())
+    within = (*_within, id(value))
     if isinstance(value, Mapping):
-        return {to_json(str(key)): to_json(item, otherwise, _depth + 1) for key, item in value.items()}
+        return {to_json(str(key)): to_json(item, otherwise, within) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [to_json(item, otherwise, _depth + 1) for item in value]
+        return [to_json(item, otherwise, within) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted((to_json(item, otherwise, _depth + 1) for item in value), key=canonical)
+        return sorted((to_json(item, otherwise, within) for item in value), key=canonical)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return to_json(fields, otherwise, _depth)
+        names = (field.name for field in dataclasses.fields(value))
+        return {name: to_json(getattr(value, name), otherwise, within) for name in names}
     for method in ("model_dump", "isoformat", "tolist"):
         if callable(convert := getattr(value, method, None)) and not isinstance(value, type):
-            return to_json(convert(), otherwise, _depth + 1)
+            return to_json(convert(), otherwise, within)
     if type(value).__module__.partition(".")[0] in _SPELLED_EXACTLY_BY_STR:
         return str(value)
     return to_json(otherwise(value))
@@ -50,7 +54,7 @@ def to_json(value: object, otherwise: Callable[[object], Json] = str, _depth: in
 
 class _TooDeep:
     def __repr__(self) -> str:
-        return f"[nested more than {MAX_DEPTH} deep]"
+        return f"[inside itself, or nested more than {MAX_DEPTH} deep]"
 
 
 canonical: Callable[[Json], str] = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode

@@ -10,7 +10,7 @@ from lessonloop.core.masking import holds_mask
 from lessonloop.core.record import AttemptRecord, RunRecord
 from lessonloop.core.trace import ACTOR_STEP, call_of, call_text, ended_on_a_fault, is_mistake
 from lessonloop.core.values import as_text
-from lessonloop.learning.placeholders import without_personal_values
+from lessonloop.learning.placeholders import may_name_someone, without_personal_values
 
 # A judge's word, or the agent's own, does not make an example "verified".
 _VERIFYING = ("check", "reviewer", "owner")
@@ -82,7 +82,7 @@ def last_verdict(episode: Episode) -> int:
 
 def reflection_of(record: RunRecord, episode: Episode) -> tuple[str, str] | None:
     """With no model to write a rule: the reflection that came before the pass, and its task."""
-    if episode.failed is None or episode.passed is None:
+    if episode.failed is None or episode.passed is None or episode.passed.number < episode.failed.number:
         return None
     before = record.attempts[episode.passed.number - 1].reflections
     return (before[-1].text, record.task_of().text) if before else None
@@ -142,7 +142,10 @@ def _rule(
     when = when[:_LONGEST]
     if not text.strip() or len(text) > _LONGEST or holds_mask(text):
         return
-    if record.scope.user is not None:
-        text, when = (without_personal_values(words, record) for words in (text, when))
-    scope = dataclasses.replace(record.scope, user=None)
+    scope = record.scope
+    if scope.user is not None:
+        general = without_personal_values(text, record)
+        if not may_name_someone(general, record):
+            when = without_personal_values(when, record, first_words=True)
+            text, scope = general, dataclasses.replace(scope, user=None)
     yield Draft("rule", text, scope, when, drawn_from=drawn_from, origins=origins)

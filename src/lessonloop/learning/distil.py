@@ -58,6 +58,7 @@ async def distil(setup: Setup, record: RunRecord, episode: Episode, purse: Purse
         refine=Refine(),
         memory=Memory(tokens=0),
         oversight=Oversight(),
+        protected={},
     )
     about = Task(f"Draw a lesson from {record.id}.", key=record.task_of().key)
     run = await run_trial(asking, Trial("learn"), about, record.scope, Trials(), purse)

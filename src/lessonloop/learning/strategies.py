@@ -5,7 +5,7 @@ import dataclasses
 from lessonloop.core.errors import SetupError
 from lessonloop.core.evaluation import EvaluatorLike
 from lessonloop.learning.comparison import STRATEGIES
-from lessonloop.running.options import Refine, Retry
+from lessonloop.running.options import WITH_REFLECTIONS, Refine, Retry
 from lessonloop.running.setup import Setup
 
 LESSONS = "+lessons"
@@ -20,7 +20,11 @@ def with_strategy(setup: Setup, strategy: str, critic: EvaluatorLike) -> Setup:
     if name == "feedback":
         retry = Retry(show="feedback", vary=False)
     elif name == "reflexion":
-        retry = dataclasses.replace(setup.retry, show="both" if setup.retry.show == "both" else "reflections")
+        retry = (
+            setup.retry
+            if setup.retry.show in WITH_REFLECTIONS
+            else dataclasses.replace(setup.retry, show=Retry.show)
+        )
     elif name == "refine":
         chosen = setup.refine.output is not None or setup.refine.plan is not None
         refine = setup.refine if chosen else Refine(output=critic, rounds=max(1, attempts - 1))

@@ -18,6 +18,7 @@ from lessonloop.core.tools import Tool, stricter_effect
 from lessonloop.core.trace import ACTOR_STEP
 from lessonloop.running import lifecycle
 from lessonloop.running.options import Budget, require_number
+from lessonloop.running.session import read
 from lessonloop.running.setup import Setup, Trial, inner_actor
 from lessonloop.running.work import Writer
 
@@ -51,8 +52,8 @@ class Trials:
             raise SetupError("Trials: environment must be True, or a function from a task to its tools.")
 
 
-class OutOfBudget(LessonloopError):
-    """The budget of a whole `learn` is used up. What is left to do stays in the store."""
+class Unfinished(LessonloopError):
+    """A pass of `learn` cannot go on: its budget is used up, or its model is down. What is left to do stays in the store."""
 
 
 class Purse:
@@ -91,8 +92,8 @@ class Purse:
             if getattr(given, name) != getattr(own, name) and f"the budget has {name}=" in run.stop_reason:
                 raise self._spent(name)
 
-    def _spent(self, name: str) -> OutOfBudget:
-        return OutOfBudget(f"The budget for learning is used up ({name}={getattr(self._budget, name)}).")
+    def _spent(self, name: str) -> Unfinished:
+        return Unfinished(f"The budget for learning is used up ({name}={getattr(self._budget, name)}).")
 
 
 async def run_trial(
@@ -115,7 +116,7 @@ async def run_trial(
         )
         run = await lifecycle.start(setup, task, scope, None)
     if purse:
-        purse.give_back(own, budget, run, lifecycle.read(setup, run.id).steps)
+        purse.give_back(own, budget, run, read(setup.ledger, run.id).steps)
     return run
 
 

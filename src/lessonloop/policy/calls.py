@@ -19,6 +19,7 @@ from lessonloop.policy.policy import Facts, Policy
 class Call:
     tool: str
     args: JsonObject  # unmasked, and never stored
+    matched: JsonObject  # `args` with every default, which is what makes two calls the same
     masked_args: JsonObject
     attempt: int
     nth: int

@@ -79,9 +79,9 @@ class Attempt:
             raise SetupError("attempt.spend takes no negative amounts.")
         if usd is None and session.meter.budget.usd is not None:
             raise SetupError("The budget limits money, so attempt.spend needs `usd`.")
-        if session.log_once(self.number, ev.Spent(input_tokens, output_tokens, usd), "actor"):
-            session.meter.take_step()
-            session.meter.settle(Usage(), Usage(1, input_tokens, output_tokens, usd))
+        session.log(self.number, ev.Spent(input_tokens, output_tokens, usd), "actor")
+        session.meter.take_step()
+        session.meter.settle(Usage(), Usage(1, input_tokens, output_tokens, usd))
         if limit := session.meter.spent():
             raise session.meter.halt(limit)
 

@@ -1,7 +1,6 @@
 """Tool calls: decided, stored, run and stored again. The sync path needs no event loop."""
 
 import asyncio
-import builtins
 import contextlib
 import copy
 import dataclasses
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from lessonloop.core import events as ev
-from lessonloop.core.errors import Fault, Halt, ToolDenied, ToolRefused, describe, is_fault
+from lessonloop.core.errors import Halt, ToolDenied, ToolRefused, describe, is_fault
 from lessonloop.core.masking import holds_mask
 from lessonloop.core.record import CallRecord
 from lessonloop.core.run import approval_from
@@ -22,6 +21,7 @@ from lessonloop.core.threads import in_thread, invoke, run_sync, running_loop
 from lessonloop.core.tools import IDEMPOTENCY_KEY, Tool
 from lessonloop.core.trace import call_of
 from lessonloop.core.values import Json, JsonObject, digest, same_numbers, to_json
+from lessonloop.running.exceptions import rebuilt, type_name
 from lessonloop.running.session import Session, logger
 
 
@@ -47,8 +47,9 @@ class Calling:
         self._made: Counter[str] = Counter()
         self._told: set[object] = set()  # callers that know that the run is parked
         self._lock = threading.Lock()
-        self._masks_replayed = False
+        self.masks_replayed = False
         self._ended = False
+        self._under_way: set[object] = set()
         record = session.record
         steps = record.attempts[attempt].steps
         calls = (record.calls.get(step.seq) for step in steps)
@@ -74,14 +75,18 @@ class Calling:
         except TypeError as error:
             raise ToolDenied(f"{name} was not called: {error}") from None
         session.masker.notice(plain)
-        effective = _with_defaults(tool, plain)
+        defaults = _defaults(tool)
+        matched = {**defaults, **plain}
+        # A default of None is left out, so that `has(args.name)` tells whether a value was given.
+        effective = {**plain, **{key: value for key, value in matched.items() if value is not None}}
         with self._lock:
-            identity = digest([name, same_numbers(effective)])
+            identity = digest([name, same_numbers(matched)])
             nth = self._made[identity]
             self._made[identity] += 1
         call = {
             "tool": name,
             "args": effective,
+            "matched": matched,
             "masked_args": session.masker.value(effective),
             "attempt": self._attempt,
             "nth": nth,
@@ -94,20 +99,36 @@ class Calling:
         # A copy, so that the tool gets what was decided on, whatever the actor changes meanwhile.
         return Pending(tool, copy.deepcopy(args), call, caller)
 
+    async def finish(self) -> None:
+        """Take no new call, and let those that are under way store their results."""
+        self.close()
+        while self._under_way:  # polled, since they end on other threads too
+            await asyncio.sleep(0.005)
+
     def call(self, pending: Pending) -> Json:
-        if self._decide(pending):
-            run_sync(self._ask_owner(pending))
-        return self._run(pending) if self._may_run(pending) else self._replay(pending)
+        with self._counted():
+            if self._decide(pending):
+                run_sync(self._ask_owner(pending))
+            return self._run(pending) if self._may_run(pending) else self._replay(pending)
 
     async def acall(self, pending: Pending, hand_over: Callable[..., Awaitable[Any]] = in_thread) -> Json:
-        if not await self.admit(pending):
-            return self._replay(pending)
-        assert pending.tool is not None
-        if not inspect.iscoroutinefunction(pending.tool.function):
-            return await hand_over(self._run, pending)
-        with self._recording(pending) as arguments:
-            result = await pending.tool.function(*arguments.args, **arguments.kwargs)
-        return self._finish(pending, result)
+        with self._counted():
+            if not await self.admit(pending):
+                return self._replay(pending)
+            assert pending.tool is not None
+            if not inspect.iscoroutinefunction(pending.tool.function):
+                return await hand_over(self._run, pending)
+            with self._recording(pending) as arguments:
+                result = await pending.tool.function(*arguments.args, **arguments.kwargs)
+            return self._finish(pending, result)
+
+    @contextlib.contextmanager
+    def _counted(self) -> Iterator[None]:
+        self._under_way.add(token := object())
+        try:
+            yield
+        finally:
+            self._under_way.remove(token)
 
     async def admit(self, pending: Pending) -> bool:
         """True if the call may run, and False if it has a recorded result. Otherwise it raises."""
@@ -166,7 +187,7 @@ class Calling:
             raise Halt(f"{name} was not called: the run is {session.waiting}")
         assert pending.step is not None
         if isinstance(denied := pending.step.body, ev.CallDenied):
-            if denied.rule == "masked" and self._masks_replayed:
+            if denied.rule == "masked" and self.masks_replayed:
                 session.stuck = (
                     f"masked value: {name} needs a secret from a result, which the log does not keep"
                 )
@@ -180,12 +201,14 @@ class Calling:
         session, name = self._session, pending.call["tool"]
         found = None
         if pending.call["kind"] == "tool":
-            found = session.setup.ledger.recorded(session.record.started.audience, name, pending.call["args"])
+            found = session.setup.ledger.recorded(
+                session.record.started.audience, name, pending.call["matched"]
+            )
         if found is None:
             session.stuck = f"never recorded: {name} may not run in a trial, and no real run made this call"
             raise ToolRefused(f"{name} may not run in a trial.")
         if (finished := ev.CallFinished(**found)).outcome != "ok":
-            raise _rebuilt(finished)
+            raise rebuilt(finished)
         return finished.result
 
     def _run(self, pending: Pending) -> Json:
@@ -209,7 +232,7 @@ class Calling:
                 outcome = "refused"
             elif not call.repeatable:
                 outcome = "raised"
-            finished = ev.CallFinished(call.seq, outcome, None, describe(error), type(error).__name__)
+            finished = ev.CallFinished(call.seq, outcome, None, describe(error), type_name(type(error)))
             self._session.log(self._attempt, finished, "tool")
             raise
 
@@ -228,9 +251,9 @@ class Calling:
         assert call is not None and call.finished is not None
         self.not_replayed.pop(call.seq, None)
         if not call.happened:
-            raise _rebuilt(call.finished)
+            raise rebuilt(call.finished)
         result = to_json(self._session.results.get(call.seq, call.result))
-        self._masks_replayed |= holds_mask(result)
+        self.masks_replayed |= holds_mask(result)
         return result
 
 
@@ -238,17 +261,14 @@ def _no_json_form(value: object) -> NoReturn:
     raise TypeError(f"its arguments must be JSON values, and {value!r:.60} is not one.")
 
 
-def _with_defaults(tool: Tool[..., Any] | None, args: JsonObject) -> JsonObject:
+def _defaults(tool: Tool[..., Any] | None) -> JsonObject:
     """Rules, approvals and "once" go by what the tool will get, and not by how the call is spelled."""
-    parameters = tool.signature.parameters.values() if tool else ()
-    defaults = {
-        parameter.name: parameter.default
-        for parameter in parameters
-        if parameter.name not in args
-        and parameter.name != IDEMPOTENCY_KEY
-        and isinstance(parameter.default, str | int | float)
-    }
-    return {**args, **to_json(defaults)} if defaults else args
+    defaults = {}
+    for name, parameter in tool.signature.parameters.items() if tool else ():
+        if name != IDEMPOTENCY_KEY and parameter.default is not parameter.empty:
+            with contextlib.suppress(TypeError):
+                defaults[name] = to_json(parameter.default, _no_json_form)
+    return defaults
 
 
 def _bind(pending: Pending, call: CallRecord) -> inspect.BoundArguments:
@@ -262,18 +282,6 @@ def _bind(pending: Pending, call: CallRecord) -> inspect.BoundArguments:
         return signature.bind(**args)
     except TypeError as error:
         raise ToolRefused(f"{pending.tool.name}: {error}.") from None
-
-
-def _rebuilt(finished: ev.CallFinished) -> Exception:
-    """The recorded exception, as nearly as it can be had without loading code."""
-    name, text = finished.error_type or "", finished.error or ""
-    if finished.outcome == "refused":
-        return ToolRefused(text)
-    kind = getattr(builtins, name, None)
-    if isinstance(kind, type) and issubclass(kind, Exception):
-        with contextlib.suppress(TypeError):
-            return kind(text.removeprefix(name).removeprefix(": "))
-    return Fault(text) if finished.outcome == "fault" else RuntimeError(text)
 
 
 async def _awaited(result: Awaitable[Any]) -> Any:

@@ -6,28 +6,49 @@ from typing import Any
 
 from lessonloop.core import events as ev
 from lessonloop.core.errors import SetupError
+from lessonloop.core.ledger import Ledger
+from lessonloop.core.masking import Masker
 from lessonloop.core.run import Run, run_from
+from lessonloop.core.values import to_json
 from lessonloop.core.verdict import Verdict, as_verdict
-from lessonloop.running.lifecycle import read
-from lessonloop.running.session import Session
-from lessonloop.running.setup import Setup
+from lessonloop.running.options import Retry
+from lessonloop.running.session import audience, read
 
 
-def give_feedback(setup: Setup, run: str, verdict: Verdict, correction: Any) -> Run:
-    """It is about the attempt that was returned. A complaint is shown when the task comes back."""
-    record = read(setup, run)
+def give_feedback(
+    ledger: Ledger,
+    run: str,
+    verdict: Verdict,
+    correction: Any,
+    *,
+    masker: Masker,
+    expires_seconds: float = Retry.expires_seconds,
+    name: str | None = None,
+) -> Run:
+    """It is about the attempt that was returned. A complaint is shown when the task comes back.
+
+    Saying again what that source last said adds nothing, so a sheet can be imported twice.
+    """
+    record = read(ledger, run)
     if (attempt := record.best) is None or not (record.started.tracked or record.returned):
         raise SetupError(f"Run {run} has not finished. Give feedback once it has.")
     verdict = as_verdict(verdict)
     if verdict.source == "check":  # the default of Verdict, where no source was named
         verdict = dataclasses.replace(verdict, source="owner")
-    task = record.task_of(attempt)
-    session = Session(setup, record, task)
-    given = ev.FeedbackGiven(**ev.verdict_fields(verdict), correction=correction)
-    session.log(attempt.number, given, verdict.source)
-    if verdict.passed is False and verdict.feedback and verdict.source != "user":
-        expires_at = time.time() + setup.retry.expires_seconds
-        session.log(
-            attempt.number, ev.Reflected(verdict.feedback, session.audience(task), expires_at), verdict.source
-        )
-    return run_from(record)
+    if correction is not None and verdict.passed is None:
+        verdict = Verdict(False, verdict.score, verdict.feedback, verdict.source)
+    said = masker.value(to_json({**ev.verdict_fields(verdict), "correction": correction}))
+    earlier = (event.body for event in reversed(attempt.events) if isinstance(event.body, ev.FeedbackGiven))
+    if said == next((vars(body) for body in earlier if body.source == verdict.source), None):
+        return run_from(record)
+
+    bodies: list[ev.Body] = [ev.FeedbackGiven(**said)]
+    if verdict.passed is False and verdict.feedback and verdict.source != "user" and not record.started.trial:
+        tracked = record.started.tracked
+        who = audience(ledger, record.scope, record.task_of(attempt)) if tracked else record.started.audience
+        bodies.append(ev.Reflected(said["feedback"], who, time.time() + expires_seconds))
+    author = f"{verdict.source}:{name}" if name else verdict.source
+    for body in bodies:
+        event = {"type": body.type, "attempt": attempt.number, "author": author, "payload": vars(body)}
+        ledger.append(run, event, len(record.events))
+    return run_from(read(ledger, run))

@@ -76,7 +76,7 @@ def what_to_show(record: RunRecord, retry: Retry, can_reflect: bool) -> tuple[Sh
         return wanted, False
     if not can_reflect:
         return ("feedback" if wanted in ("attempt", "both") else "attempt"), True
-    return ("feedback" if wanted == "reflections" else "reflections"), True
+    return ("feedback" if wanted in ("reflections", "feedback+reflections") else "reflections"), True
 
 
 def guidance_for(record: RunRecord, number: int, recalled: JsonObject) -> Guidance:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import json
 import time
 from collections.abc import AsyncIterator, Sequence
 
@@ -13,13 +14,12 @@ from lessonloop.core.record import RunRecord
 from lessonloop.core.run import Run, run_from, status_of
 from lessonloop.core.task import Scope, Task
 from lessonloop.core.threads import in_thread, off_the_caller
-from lessonloop.core.values import JsonObject, to_json
-from lessonloop.running import protection
+from lessonloop.core.values import to_json
 from lessonloop.running.agent import Agent
 from lessonloop.running.attempt import Attempt
 from lessonloop.running.reflection import reflect, wants_reflection
 from lessonloop.running.retry import end, evaluate, recall, retry
-from lessonloop.running.session import Session, audience, logger
+from lessonloop.running.session import Session, audience, logger, read
 from lessonloop.running.setup import Setup, inner_actor
 
 _POLL_SECONDS = 0.05
@@ -29,7 +29,7 @@ async def start(setup: Setup, task: Task, scope: Scope, tools: Sequence[str] | N
     await _load_actor(setup)
     run = _open(setup, task, scope, tools, None, tracked=False)
     async with _claimed(setup, run):
-        record = read(setup, run)
+        record = read(setup.ledger, run)
         if record.stopped:  # someone resumed it before it was claimed here
             return run_from(record)
         if on_event := setup.oversight.on_event:
@@ -40,14 +40,14 @@ async def start(setup: Setup, task: Task, scope: Scope, tools: Sequence[str] | N
 
 async def resume(setup: Setup, run: str, task: Task | None) -> Run:
     async with _claimed(setup, run):
-        record = read(setup, run)
+        record = read(setup.ledger, run)
         if record.started.tracked or (record.stopped and record.stopped.status != "waiting"):
             return run_from(record)
         if record.started.trial:
             raise SetupError(f"Run {run} is a trial, made by {record.started.trial}, and cannot be resumed.")
         if task is not None and _task_hash(setup, task) != record.started.task_hash:
             raise SetupError(f"That is not the task that run {run} was started with.")
-        if task is None and holds_mask(record.started.task):
+        if task is None and not record.keeps_its_task:
             return _needs_its_task(record)
         await _load_actor(setup)
         session = Session(setup, record, task or record.task_of())
@@ -65,7 +65,7 @@ async def turn(
     # Turns may overlap. Only one that is alone can tell a lost call from one still running.
     alone = setup.ledger.claim(run)
     try:
-        session = Session(setup, read(setup, run), task)
+        session = Session(setup, read(setup.ledger, run), task)
         if (session.record.scope.user, session.record.scope.tags) != (scope.user, scope.tags):
             raise SetupError(f"The ref {ref!r} belongs to another user, or has other tags.")
         if tools is not None and sorted(tools) != session.record.started.tools:
@@ -98,10 +98,6 @@ async def turn(
             setup.ledger.release(run)
 
 
-def read(setup: Setup, run: str) -> RunRecord:
-    return RunRecord(map(ev.Event.from_json, setup.ledger.events(run)))
-
-
 def _open(
     setup: Setup, task: Task, scope: Scope, tools: Sequence[str] | None, ref: str | None, tracked: bool
 ) -> str:
@@ -115,18 +111,26 @@ def _open(
     started = ev.RunStarted(
         task=to_json(task),
         task_hash=_task_hash(setup, task),
+        typed_data=not _is_json(task.data),
+        protected=setup.protected,
         user=scope.user,
         tags=list(scope.tags),
         ref=ref,
         tracked=tracked,
         tools=None if tools is None else sorted(tools),
         setup=setup.summary(),
-        audience=audience(setup, scope, task),
+        audience=audience(setup.ledger, scope, task),
         trial=setup.trial.purpose if setup.trial else None,
     )
-    payload: JsonObject = masker.value(vars(started))
-    payload["protected"] = protection.snapshot(setup.oversight.protect)
-    return setup.ledger.start(scope.tenant, scope.agent, ref, payload)
+    return setup.ledger.start(scope.tenant, scope.agent, ref, started.payload(masker.value))
+
+
+def _is_json(value: object) -> bool:
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError, RecursionError):
+        return False
+    return True
 
 
 def _task_hash(setup: Setup, task: Task) -> str:
@@ -136,6 +140,8 @@ def _task_hash(setup: Setup, task: Task) -> str:
 def _needs_its_task(record: RunRecord) -> Run:
     """Nothing is stored, so the run can still be resumed."""
     reason = "masked value: the task holds a secret, which the log does not keep"
+    if not holds_mask(record.started.task):
+        reason = "typed data: the task's data holds objects, which the log keeps only as JSON"
     error = f"The run was not resumed ({reason}). Give the task again: resume(run, task=...), or --task."
     return dataclasses.replace(run_from(record), stop_reason=reason, error=error)
 

@@ -11,7 +11,8 @@ from lessonloop.core.events import Event
 from lessonloop.core.run import Approval
 from lessonloop.core.values import JsonObject
 
-Show = Literal["nothing", "feedback", "attempt", "reflections", "both"]
+Show = Literal["nothing", "feedback", "attempt", "reflections", "feedback+reflections", "both"]
+WITH_REFLECTIONS = ("reflections", "feedback+reflections", "both")
 Frequency = Literal["attempt", "failed_step", "step"]
 Granularity = Literal["strategy", "detail"]
 DAY = 86_400.0
@@ -62,7 +63,7 @@ class Retry:
     With `vary`, an attempt that repeats the one before changes what the next is shown.
     """
 
-    show: Show = "reflections"
+    show: Show = "feedback+reflections"
     frequency: Frequency = "attempt"
     granularity: Granularity = "detail"
     window: int = 3

@@ -8,10 +8,11 @@ from lessonloop.core import events as ev
 from lessonloop.core.errors import Halt, StoreError, describe
 from lessonloop.core.model import Request
 from lessonloop.core.replies import bare, json_in
-from lessonloop.core.trace import ended_on_a_fault, is_mistake, step_lines
+from lessonloop.core.trace import is_mistake, step_lines
 from lessonloop.core.values import as_text
 from lessonloop.running.calling import Pending
 from lessonloop.running.guidance import what_to_show
+from lessonloop.running.options import WITH_REFLECTIONS
 from lessonloop.running.session import logger
 from lessonloop.running.work import Work, can_write
 
@@ -27,15 +28,12 @@ def wants_reflection(work: Work) -> bool:
     if not attempt.failed or attempt.reflected or not can_write(setup, "reflector"):
         return False
     next_shown, _ = what_to_show(work.session.record, setup.retry, can_reflect=True)
-    return bool({setup.retry.show, next_shown} & {"reflections", "both"})
+    return bool({setup.retry.show, next_shown} & set(WITH_REFLECTIONS))
 
 
 async def reflect(work: Work) -> None:
     record, attempt = work.session.record, work.record
     assert attempt.verdict is not None
-    if ended_on_a_fault(record, attempt):
-        work.session.log(work.number, ev.Noted("no_reflection", "A tool met a fault, which teaches nothing."))
-        return
     mistakes = [number for number, step in enumerate(attempt.steps, 1) if is_mistake(record, step)]
     values = {
         "trace": work.trace,

@@ -1,5 +1,6 @@
 """Reflexion: recall, act, evaluate, reflect, and try again."""
 
+import asyncio
 import contextlib
 from typing import Any
 
@@ -8,16 +9,17 @@ from lessonloop.core.errors import Halt, ModelFault, SetupError, StoreError, des
 from lessonloop.core.evaluation import evaluate_or_unknown
 from lessonloop.core.masking import holds_mask
 from lessonloop.core.task import Task
-from lessonloop.core.threads import in_thread, invoke
+from lessonloop.core.threads import in_thread, invoke, is_being_cancelled
 from lessonloop.core.trace import ended_on_a_fault
 from lessonloop.core.values import to_json
 from lessonloop.core.verdict import Verdict
 from lessonloop.running import protection
 from lessonloop.running.attempt import Attempt
 from lessonloop.running.guidance import guidance_for, repeats, what_to_show
+from lessonloop.running.options import WITH_REFLECTIONS
 from lessonloop.running.refine import make_plan, refine
 from lessonloop.running.reflection import reflect, wants_reflection
-from lessonloop.running.session import Session, logger
+from lessonloop.running.session import CANNOT_RUN, Session, logger
 from lessonloop.running.work import Judging, Work, can_write
 
 
@@ -71,7 +73,7 @@ async def recall(session: Session, task: Task) -> Work:
         "task": session.masker.text(task.text),
         "tokens": setup.memory.tokens,
         "audience": session.audience(task),
-        "window": setup.retry.window if shown in ("reflections", "both") else 0,
+        "window": setup.retry.window if shown in WITH_REFLECTIONS else 0,
     }
     recalled = await in_thread(setup.ledger.recall, query)
     started = ev.AttemptStarted(
@@ -97,6 +99,7 @@ async def _reopen(session: Session) -> Work | None:
 
 async def act(work: Work) -> None:
     setup = work.session.setup
+    output, error = None, None
     try:
         await make_plan(work)
         output = await invoke(setup.actor, Attempt(work))
@@ -104,12 +107,14 @@ async def act(work: Work) -> None:
             work.session.check()
             assert not isinstance(critic, str)
             output = await refine(work, "output", output, critic)
-    except StoreError:
-        raise
-    except Exception as error:
-        end(work, None, error)
-    else:
-        end(work, output, None)
+        if holds_mask(to_json(output)) and work.calling.masks_replayed:
+            work.session.stuck = "masked value: the output needs a secret, which the log does not keep"
+    except (Exception, asyncio.CancelledError) as raised:
+        if isinstance(raised, StoreError) or is_being_cancelled():
+            raise
+        output, error = None, raised
+    await work.calling.finish()
+    end(work, output, error)
 
 
 def end(work: Work, output: Any, error: BaseException | None) -> None:
@@ -127,8 +132,8 @@ def end(work: Work, output: Any, error: BaseException | None) -> None:
         session.log(work.number, ev.AttemptEnded(output), "actor")
         return
     if isinstance(error, ModelFault | SetupError):
-        session.stuck = session.stuck or "the actor cannot run"
-    fault = bool(session.stuck) or isinstance(error, Halt) or is_fault(error)
+        session.stuck = session.stuck or CANNOT_RUN
+    fault = bool(session.stuck) or isinstance(error, Halt | asyncio.CancelledError) or is_fault(error)
     fault = fault or ended_on_a_fault(session.record, work.record)
     session.log(work.number, ev.AttemptEnded(None, describe(error), fault), "actor")
 
@@ -157,7 +162,11 @@ async def _verdict(work: Work) -> Verdict:
     if ended.error is not None:
         return Verdict(None if ended.fault else False, feedback=ended.error)
     output = session.outputs.get(work.number, ended.output)
-    return await evaluate_or_unknown(session.setup.evaluator, work.task, output, Judging(work, "judge"))
+    verdict = await evaluate_or_unknown(session.setup.evaluator, work.task, output, Judging(work, "judge"))
+    if verdict.passed is False and ended_on_a_fault(session.record, work.record):
+        why = f"A tool met a fault, so this failure is not held against the agent. {verdict.feedback}"
+        return Verdict(None, verdict.score, why.strip(), verdict.source)
+    return verdict
 
 
 def _tampering(work: Work) -> Verdict | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from lessonloop.core import events as ev
 from lessonloop.core.errors import Halt, StoreError
+from lessonloop.core.ledger import Ledger
 from lessonloop.core.masking import Masker
 from lessonloop.core.record import RunRecord
 from lessonloop.core.task import Scope, Task
@@ -16,6 +17,7 @@ from lessonloop.running.meter import Meter
 from lessonloop.running.setup import Setup
 
 logger = logging.getLogger("lessonloop")
+CANNOT_RUN = "the actor cannot run"
 
 
 class Session:
@@ -34,7 +36,7 @@ class Session:
         self.outputs: dict[int, Any] = {}  # unmasked, by attempt
         self.results: dict[int, Json] = {}  # of irreversible calls, unmasked, by seq
         self._lock = threading.RLock()
-        replayed = (ev.Critiqued, ev.StepChecked, ev.Spent, ev.Noted)
+        replayed = (ev.Critiqued, ev.StepChecked, ev.Noted)
         self._logged = Counter(
             _identity(event.attempt, event.body)
             for event in record.events
@@ -52,7 +54,7 @@ class Session:
         """Who gets a reflection: the same scope, user and task key."""
         if self.record.started.trial:  # whose reflections must not reach real runs, or other trials
             return self.record.id
-        return audience(self.setup, self.record.scope, task)
+        return audience(self.setup.ledger, self.record.scope, task)
 
     def log(self, attempt: int | None, body: ev.Body, author: str = "loop") -> ev.Event:
         event = {"type": body.type, "attempt": attempt, "author": author, "payload": self._masked(body)}
@@ -84,8 +86,7 @@ class Session:
             raise Halt(f"The run is {self.waiting}.")
 
     def _masked(self, body: ev.Body) -> JsonObject:
-        masked: JsonObject = self.masker.value(to_json(vars(body)))
-        return masked
+        return body.payload(lambda fields: self.masker.value(to_json(fields)))
 
     def _sync(self, operation: Callable[[str, int], JsonObject]) -> JsonObject:
         """Do one ledger operation, and take in the events that it returns."""
@@ -110,8 +111,12 @@ class Session:
                 logger.exception("on_event raised; the run goes on")
 
 
-def audience(setup: Setup, scope: Scope, task: Task) -> str:
-    return setup.ledger.fingerprint(to_json([scope, task.key]))
+def audience(ledger: Ledger, scope: Scope, task: Task) -> str:
+    return ledger.fingerprint(to_json([scope, task.key]))
+
+
+def read(ledger: Ledger, run: str) -> RunRecord:
+    return RunRecord(map(ev.Event.from_json, ledger.events(run)))
 
 
 def _identity(attempt: int, body: ev.Body) -> str:

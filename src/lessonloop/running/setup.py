@@ -38,6 +38,8 @@ class Setup:
     memory: Memory
     oversight: Oversight
     secrets: tuple[str, ...]  # known in advance, and masked wherever they appear
+    # Taken once, or a file that one run changed would be the next run's starting point.
+    protected: dict[str, str]
     trial: Trial | None = None
 
     def summary(self) -> JsonObject:

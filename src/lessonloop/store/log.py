@@ -154,6 +154,14 @@ class Log:
         sql = "SELECT id FROM runs WHERE to_learn > 0 AND (? IS NULL OR agent = ?) ORDER BY started_at"
         return [row["id"] for row in self.database.rows(sql, (agent, agent))]
 
+    def awaits_learning(self, run: str) -> bool:
+        return self.database.row("SELECT 1 FROM runs WHERE id = ? AND to_learn > 0", (run,)) is not None
+
+    def agents_to_learn(self) -> list[str]:
+        return [
+            row["agent"] for row in self.database.rows("SELECT DISTINCT agent FROM runs WHERE to_learn > 0")
+        ]
+
     def runs_with_feedback(self, agent: str | None, tenant: str | None) -> list[str]:
         rows = self.database.rows(
             "SELECT DISTINCT run FROM events WHERE type = ? AND payload IS NOT NULL "
@@ -207,7 +215,7 @@ class Log:
         body: ev.Body,
     ) -> ev.Event:
         # Masked here too, so that no way into the log can miss it.
-        fields = mask(vars(body))
+        fields = body.payload(mask)
         payload, salt, at = json.dumps(fields, ensure_ascii=False), secrets.token_hex(16), time.time()
         digest = event_digest(salt, tenant, agent, author, payload)
         chained = (run, seq, body.type, attempt, at, digest)

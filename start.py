@@ -1,0 +1,59 @@
+"""Sets up .venv, and runs lessonloop from this checkout.
+
+python3 start.py demo     any lessonloop command
+python3 start.py test     the tests; further arguments go to pytest
+python3 start.py lint     ruff, mypy and import-linter
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+LINTERS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
+
+
+def install(development: bool) -> None:
+    import tomllib
+
+    project, pins = (ROOT / "pyproject.toml").read_text(encoding="utf-8"), ROOT / "constraints.txt"
+    wanted = hashlib.sha256(f"{ROOT}{project}{pins.read_text()}".encode()).hexdigest()
+    stamps = [ENVIRONMENT / name for name in ("installed", "installed-for-development")][: 1 + development]
+    if all(stamp.exists() and stamp.read_text() == wanted for stamp in stamps):
+        return
+    print(f"Installing into {ENVIRONMENT}. This is done once, and takes a minute or two.", file=sys.stderr)
+    if not (PROGRAMS / "pip").exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    tools = tomllib.loads(project)["dependency-groups"]["dev"] if development else []
+    pip = [PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--constraint", pins]
+    if subprocess.call([*pip, "--editable", f"{ROOT}[all]", *tools], stdout=sys.stderr):
+        sys.exit("The installation failed; pip's message is above. Run this again to retry.")
+    for stamp in stamps:
+        stamp.write_text(wanted)
+
+
+def main(words: list[str]) -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036 - this file is run by whatever python3 is there
+        sys.exit(f"lessonloop needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    job = words[0] if words else ""
+    install(development=job in ("test", "lint"))
+    os.environ["PATH"] = f"{PROGRAMS}{os.pathsep}{os.environ.get('PATH', '')}"
+    if job == "lint":
+        return max(subprocess.call(command, cwd=ROOT) for command in LINTERS)
+    command = ["lessonloop", *words]
+    if job == "test":
+        os.chdir(ROOT)
+        command = ["pytest", "--quiet", "--numprocesses=auto", *words[1:]]
+    os.execvp(command[0], command)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)
