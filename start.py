@@ -44,12 +44,13 @@ def main(words: list[str]) -> int:
     install(development=job in ("test", "lint"))
     os.environ["PATH"] = f"{PROGRAMS}{os.pathsep}{os.environ.get('PATH', '')}"
     if job == "lint":
-        return max(subprocess.call(command, cwd=ROOT) for command in LINTERS)
+        statuses = [subprocess.call(command, cwd=ROOT) for command in LINTERS]
+        return int(any(statuses))
     command = ["lessonloop", *words]
     if job == "test":
         os.chdir(ROOT)
         command = ["pytest", "--quiet", "--numprocesses=auto", *words[1:]]
-    os.execvp(command[0], command)
+    return os.execvp(command[0], command)
 
 
 if __name__ == "__main__":

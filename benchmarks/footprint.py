@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 
 OURS, THEIRS = "from lessonloop import Loop", "import pydantic_ai"
+BUILT = f"{OURS}; Loop()"
 MOST_IMPORT_RATIO = 0.2
 MOST_MB = 300
 MOST_GROWTH_MB = 5  # SQLite's page cache alone may still fill by 2 MB
@@ -38,7 +39,7 @@ def python(folder: str, *words: str) -> subprocess.CompletedProcess[str]:
 def import_seconds(folder: str, repeats: int) -> list[float]:
     timer = "import time; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
     pairs = [
-        [float(python(folder, "-c", timer.format(statement)).stdout) for statement in (OURS, THEIRS)]
+        [float(python(folder, "-c", timer.format(statement)).stdout) for statement in (OURS, THEIRS, BUILT)]
         for _ in range(repeats + 1)
     ]
     return [median(column) for column in zip(*pairs[1:], strict=True)]  # the first pair fills the cache
@@ -110,9 +111,10 @@ def main() -> int:
     if not options.no_embedder:
         setups[f"{LESSONS} lessons, embedder"] = (LESSONS, EMBEDDER)
     with tempfile.TemporaryDirectory() as folder:
-        ours, theirs = import_seconds(folder, options.repeats)
+        ours, theirs, built = import_seconds(folder, options.repeats)
         met = [ours <= MOST_IMPORT_RATIO * theirs]
         print(f"{OURS:30}{ours * 1e3:7.0f} ms\n{THEIRS:30}{theirs * 1e3:7.0f} ms")
+        print(f"{'importing and building a Loop':30}{built * 1e3:7.0f} ms")
         print(f"{'ratio':30}{ours / theirs:7.2f}     {'pass' if met[0] else 'FAIL'} ({MOST_IMPORT_RATIO})\n")
         if options.imports:
             show_slowest_imports(folder)

@@ -94,7 +94,8 @@ def main() -> None:
     for row in comparison.strategies:
         label = "with corrections" if row.paired else "no lessons"
         print(
-            f"{label:17} {score(row.passed, row.n):24} {row.unknown} unknown, {row.mean_tokens:.0f} tokens {row.paired or ''}"
+            f"{label:17} {score(row.passed, row.n):24} {row.unknown} unknown, "
+            f"{row.mean_tokens:.0f} tokens {row.paired or ''}"
         )
 
 

@@ -21,7 +21,7 @@ from lessonloop.core.lesson import Draft, example_text
 
 TOKENS = 500  # room for two attempts with a reflection between them
 LEARNED_FROM = 4  # practice tasks
-PAIRS = 15
+PAIRS = 10
 MISLEADING = {
     "shipping": "Give the order number with no prefix, and write the country's name in full.",
     "rooms": "Write the room's name in lower case, and the date as DD.MM.YYYY.",
@@ -65,7 +65,7 @@ def lessons(api: SmallApi, model: Remembering, folder: Path, flags: argparse.Nam
             store = Path(shutil.copy(folder / "practice.db", folder / f"{part}-{adopt}.db"))
             loop = loop_for(api, model, store, Budget(attempts=1))
             if part == "planted":
-                # A wrong call, dressed as a verified example. It is older than the rest, so it is tried first.
+                # A wrong call, dressed as a verified example. As the oldest, it is tried first.
                 task = str(first.task_of())
                 call = next(iter(first.calls.values())).started
                 answer = json.dumps({call.tool: call.args})

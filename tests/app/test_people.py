@@ -86,3 +86,33 @@ def test_a_conversation_stays_on_one_side_and_unrelated_runs_are_not_in_the_tria
     assert sides == {frozenset([True]), frozenset([False])}
     assert live.trials(store_of(loop))[0].runs == 30
     assert loop.recall("Refund it") == []
+
+
+def test_a_withdrawn_complaint_teaches_nothing():
+    loop = Loop(actor=lambda attempt: attempt.guidance or "fine")
+    run = loop.run("Refund")
+    loop.feedback(run.id, Verdict(False, feedback="Wrong order."))
+    loop.feedback(run.id, Verdict(True))
+    loop.feedback(run.id, Verdict(False, feedback="Too slow.", source="reviewer"), correction="quick")
+    assert [lesson.answer for lesson in loop.learn().candidates] == ["fine"]
+    assert loop.run("Refund").output == "fine"
+
+
+def test_tracking_with_no_model_named_loads_none():
+    loop = Loop(evaluator=lambda task, output: Verdict(False, feedback="No."))
+    with loop.track("Where is my refund?", ref="t") as attempt:
+        attempt.output = "Somewhere."
+    run = loop.feedback("t", Verdict(False, feedback="Wrong order."))
+    assert (run.usage, run.error) == ({}, None)
+    assert [lesson.text for lesson in loop.learn().candidates] == ["Wrong order."]
+
+
+def test_a_conversation_is_scored_from_the_turn_that_met_the_lesson():
+    loop = Loop(evaluator=lambda task, output: output)
+    on_trial(loop)
+    for text, passed in (("Hello", True), ("Refund it", False)):
+        with loop.track(text, ref="t") as attempt:
+            attempt.output = passed
+    evidence = live.trials(store_of(loop))[0].evidence
+    assert evidence.with_outcomes + evidence.without_outcomes == 1
+    assert evidence.with_passed + evidence.without_passed == 0

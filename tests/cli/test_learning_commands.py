@@ -18,7 +18,10 @@ def actor(attempt):
     attempt.call("note")
     return "with fee" if "fee" in attempt.guidance else "plain"
 
-loop = Loop(actor=actor, tools=[note], evaluator=lambda task, out: Verdict(out == "with fee", feedback="Add the fee."))
+def evaluator(task, output):
+    return Verdict(output == "with fee", feedback="Add the fee.")
+
+loop = Loop(actor=actor, tools=[note], evaluator=evaluator)
 
 def doubles(task):
     return [tool(lambda: "noted", name="note")]

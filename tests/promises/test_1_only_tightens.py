@@ -140,7 +140,8 @@ def test_rules_see_a_json_string_result_as_its_value_and_an_arguments_default():
             attempt.call("cancel")
         return "denied"
 
-    rule = '[[rules]]\nname="kept"\ntool="cancel"\nwhen="!last.fetch.result.refundable && args.fee > 9"\ndecision="deny"'
+    when = "!last.fetch.result.refundable && args.fee > 9"
+    rule = f'[[rules]]\nname="kept"\ntool="cancel"\nwhen="{when}"\ndecision="deny"'
     assert (
         Loop(actor=actor, tools=[fetch, cancel], policy=Policy.parse(ALLOW + rule)).run("Go").output
         == "denied"

@@ -4,8 +4,10 @@ import pytest
 
 from lessonloop import Budget, Learning, Loop, Owner, Policy, Task, Trials, Verdict, tool
 from lessonloop.app.loop import store_of
+from lessonloop.core.errors import ModelFault
 from lessonloop.core.lesson import Draft
 from lessonloop.testing import ScriptedModel
+from tests.commands import cli
 from tests.shop import ALLOW, Shop, fails
 
 HELPS, HARMS, IDLE = (
@@ -201,3 +203,34 @@ def test_only_a_check_or_a_person_verifies_an_example():
     assert loop.learn(Learning(successes=True)).candidates == []
     loop.feedback(run.id, Verdict(True))
     assert [lesson.answer for lesson in loop.learn().candidates] == ["sure"]
+
+
+def test_promise_7_the_gate_does_not_undo_a_rollback():
+    loop = simulated()
+    [lesson] = propose(loop, HELPS)
+    loop.learn(trials=Trials(TASKS))
+    assert cli("lessons", "rollback", lesson.id).status == 0
+    loop.learn(trials=Trials(TASKS))
+    assert statuses() == {HELPS: "candidate"}
+
+
+def test_a_candidate_from_another_store_can_be_gated():
+    elsewhere = simulated(model=ScriptedModel("Add it.", HELPS), store="other.db")
+    elsewhere.run(TASKS[1])
+    elsewhere.learn(Learning(adopt="none"))
+    assert (
+        cli("lessons", "export", "out", "--store", "other.db").status
+        == cli("lessons", "import", "out").status
+        == 0
+    )
+    simulated().learn(trials=Trials(TASKS))
+    assert statuses() == {HELPS: "active"}
+
+
+def test_an_outage_between_the_two_sides_is_not_held_against_the_lesson():
+    model = ScriptedModel("wrong", ModelFault("down"))
+    loop = Loop(model=model, evaluator=lambda task, output: output == "right")
+    propose(loop, HELPS)
+    assert "down" in loop.learn(trials=Trials(TASKS)).unfinished
+    [gated] = simulated().learn(trials=Trials(TASKS)).gated
+    assert (gated.evidence.decision, gated.evidence.unknown) == ("adopt", 0)

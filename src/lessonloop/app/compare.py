@@ -25,8 +25,14 @@ _RUBRIC = "The output does all that the task asks, and is correct."
 
 
 async def compare(
-    store: Store, setup: Setup, options: Trials, strategies: Sequence[str] | None, fresh: bool
+    store: Store,
+    setup: Setup,
+    options: Trials,
+    strategies: Sequence[str] | None,
+    fresh: bool,
+    asked: object = None,
 ) -> tuple[Comparison, list[Result]]:
+    """`asked` is whatever else defines the comparison, such as the command line's check and actor."""
     if options.tasks is None:
         raise SetupError("A comparison needs tasks.")
     if trouble := cannot_be_tried(setup, options):
@@ -44,7 +50,16 @@ async def compare(
 
     policy = setup.ledger.offered(setup.agent, [])["policy"]
     lessons = [[lesson.id, lesson.version] for lesson in active]
-    same = [setup.summary(), setup.prompts.hash, policy, lessons, scope, cases, bool(options.environment)]
+    same = [
+        setup.summary(),
+        setup.prompts.hash,
+        policy,
+        lessons,
+        scope,
+        cases,
+        bool(options.environment),
+        asked,
+    ]
     id = store.log.fingerprint(to_json(same))
     if fresh:
         store.trials.end_comparison(id)

@@ -25,6 +25,8 @@ _PAST_RUNS = 1000
 # So that an early adoption has met a task that it could have broken.
 _PASSING_EVERY = 7
 _FEWEST_TO_RETIRE = 20
+_MOST_OUTAGES = 3  # in a row; fewer may be tasks that the model will not take
+_RULING = ("gate", "live trial")
 _STATUS: dict[str, Status] = {"adopt": "active", "reject": "rejected"}
 
 
@@ -51,6 +53,7 @@ class Gate:
         self._store = store
         self._options = options
         self._purse = purse
+        self._outages = 0
         once = dataclasses.replace(setup.budget, attempts=1)
         self._setup = dataclasses.replace(setup, budget=once, retry=Retry(show="nothing"))
         self._given = None if options.tasks is None else cases_from(options.tasks)
@@ -64,7 +67,7 @@ class Gate:
         """A candidate that has had pairs stays in its test, so it gets no fresh chance in other company."""
         begun: defaultdict[str, list[Lesson]] = defaultdict(list)
         new: defaultdict[object, list[Lesson]] = defaultdict(list)
-        for lesson in candidates:
+        for lesson in filter(self._undecided, candidates):
             if test := self._store.trials.test_of(self._name(lesson)):
                 begun[test].append(lesson)
             else:
@@ -74,6 +77,11 @@ class Gate:
         size = self._options.batch
         for group in new.values():
             yield from (group[start : start + size] for start in range(0, len(group), size))
+
+    def _undecided(self, lesson: Lesson) -> bool:
+        """One that the gate has ruled on and is a candidate again was put back by the owner."""
+        versions = self._store.lessons.history(lesson.id)
+        return not any(item.author in _RULING and item.lesson.text == lesson.text for item in versions)
 
     async def test(self, batch: Sequence[Lesson]) -> Gated:
         test, most = self._test(batch), self._options.pairs
@@ -136,13 +144,19 @@ class Gate:
             entry: _Entry, with_shown: tuple[str, ...], without_shown: tuple[str, ...]
         ) -> Pair | None:
             without = await self._run(entry, without_shown, Trial("gate", without=ids))
-            if without.stop_reason == CANNOT_RUN:
+            tried = without
+            if outcome(without) is not None:
+                tried = await self._run(entry, with_shown, Trial("gate", also=ids))
+                if tried.stop_reason == CANNOT_RUN:  # the lesson's doing, or an outage that began just now?
+                    self._ran.pop((entry.hash, without_shown), None)
+                    without = await self._run(entry, without_shown, Trial("gate", without=ids))
+            self._outages = self._outages + 1 if without.stop_reason == CANNOT_RUN else 0
+            if self._outages >= _MOST_OUTAGES:
                 raise Unfinished(f"The gate stopped, and will go on next time. {without.error}")
             if outcome(without) is None:
-                # The lesson is not tried, so the task is not used up, and nothing is drawn twice.
+                # The lesson has had no result here, so the task is not used up and nothing is drawn twice.
                 logger.info("Gate: a task is left out. %s", without.error or without.stop_reason)
                 return None
-            tried = await self._run(entry, with_shown, Trial("gate", also=ids))
             logger.info(
                 "Gate, %s: %s with, %s without.",
                 ", ".join(id[:8] for id in ids),
@@ -169,9 +183,11 @@ class Gate:
     async def _tasks_for(self, batch: Sequence[Lesson], test: str, used: set[str]) -> list["_Planned"]:
         """Tasks for which the candidate would be recalled. On any other, both sides are the same run."""
         ids = [lesson.id for lesson in batch]
-        sources = [self._store.log.record(run) for run in {o.run for lesson in batch for o in lesson.origins}]
+        runs = {origin.run for lesson in batch for origin in lesson.origins}
+        # An imported lesson names runs of another store.
+        sources = [self._store.log.record(run) for run in runs if self._store.log.holds(run)]
         own = [record.task_of(attempt) for record in sources for attempt in record.attempts.values()]
-        keys, texts = {task.key for task in own}, {str(task) for task in own}
+        keys, texts = {task.key for task in own}, {*map(str, own), *(lesson.task for lesson in batch)}
         planned: list[_Planned] = []
         for entry in self._pool(batch[0].scope):
             if entry.hash in used or entry.case.task.key in keys or str(entry.case.task) in texts:

@@ -40,9 +40,10 @@ class Learning:
     """What `learn` does.
 
     `adopt` is "gate"; "none", which leaves candidates to the owner; or "all", which switches the
-    gate off. Without `rules`, it draws examples and people's words, and asks no model. `budget` covers the whole pass, and its `attempts` is the number of trial runs and
-    model calls. With `successes`, a pass at the first attempt gives an example too. `recheck`
-    tries active, learned lessons again, and retires those that have stopped helping.
+    gate off. `budget` covers the whole pass, and its `attempts` is the number of trial runs and
+    model calls. With `successes`, a pass at the first attempt gives an example too. Without
+    `rules`, it draws only examples and people's words, and asks no model. `recheck` tries active,
+    learned lessons again, and retires those that have stopped helping.
     """
 
     adopt: Adopt = "gate"
@@ -84,9 +85,9 @@ async def learn(store: Store, setup: Setup, options: Learning, trials: Trials) -
     return learned
 
 
-def agents_to_learn(store: Store, *, candidates: bool = False) -> list[str]:
-    """Those with runs in the queue, or also those with candidates."""
-    waiting = store.lessons.list(status="candidate") if candidates else []
+def agents_to_learn(store: Store) -> list[str]:
+    """Those with runs in the queue, or with candidates."""
+    waiting = store.lessons.list(status="candidate")
     return sorted({*store.log.agents_to_learn(), *(lesson.scope.agent for lesson in waiting)})
 
 
@@ -100,8 +101,9 @@ async def _propose(store: Store, setup: Setup, options: Learning, purse: Purse, 
             if store.log.awaits_learning(run):
                 await _read(store, setup, store.log.record(run), options, purse, learned)
         except ModelFault as fault:
-            learned.unfinished = f"The queue is kept, with {len(queue) - done + 1} to read. {fault}"
-            return
+            learned.unfinished = f"Some runs stay in the queue. {fault}"
+            if fault.passing:  # otherwise the model may only have turned down this one run
+                return
         finally:
             store.claims.release(run)
         if done % 50 == 0 or done == len(queue):
@@ -135,7 +137,7 @@ async def _drafts(
     for episode in candidates.episodes(record) if options.rules else ():
         if candidates.last_verdict(episode) <= read:
             continue
-        if "reflector" in setup.models:
+        if "reflector" in (setup.for_outside_actor() if record.started.tracked else setup).models:
             rule = await distil(setup, record, episode, purse)
         else:
             rule = candidates.reflection_of(record, episode)
@@ -163,7 +165,7 @@ async def _put_to_the_gate(
 ) -> None:
     active = store.lessons.list(agent=setup.agent, status="active") if options.recheck else []
     for lesson in active:
-        if lesson.origins:
+        if lesson.origins and lesson.drawn_from != "owner":
             learned.gated.append(await gate.recheck(lesson))
     proposed = reversed(store.lessons.list(agent=setup.agent, status="candidate"))
     waiting = [lesson for lesson in proposed if not lesson.expired(time.time())]
@@ -177,7 +179,8 @@ async def _put_to_the_gate(
 
 def _adopt_all(store: Store, agent: str) -> None:
     for lesson in store.lessons.list(agent=agent, status="candidate"):
-        if not lesson.drawn_from.startswith(candidates.END_USER):
+        # One with a later version has been in the owner's hands, and may have been rolled back.
+        if lesson.version == 1 and not lesson.drawn_from.startswith(candidates.END_USER):
             store.lessons.revise(
                 lesson.id, status="active", author="learn", reason="The gate is switched off."
             )

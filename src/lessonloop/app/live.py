@@ -83,19 +83,22 @@ def notice(store: Store, record: RunRecord, event: ev.Event) -> None:
         return
     if not isinstance(event.body, ev.RunStopped | ev.FeedbackGiven):
         return
-    if not any(attempt.started.on_trial for attempt in record.attempts.values()):
-        return
-    if (passed := _outcome(store.log.record(record.id))) is None:
-        return
-    shares = store.trials.shares()
-    for id in shares.keys() & store.trials.set_outcome(record.id, passed):
-        if (lesson := store.lessons.get(id)).status == "trial":
-            _end_if_clear(store, _trial(store, lesson, shares[id]))
+    enrolled: dict[str, int] = {}
+    for attempt in record.attempts.values():
+        for side in attempt.started.on_trial:
+            enrolled.setdefault(side["id"], attempt.number)
+    for id, first in enrolled.items():
+        passed = _outcome(store.log.record(record.id), first)
+        lesson = store.lessons.find(id)
+        if passed is not None and lesson and lesson.status == "trial":
+            store.trials.set_outcome(record.id, id, passed)
+            if share := store.trials.shares().get(id):
+                _end_if_clear(store, _trial(store, lesson, share))
 
 
-def _outcome(record: RunRecord) -> bool | None:
-    """A person's last word, or else the first verdict: a retry would hide what the lesson did."""
-    verdicts = [item.verdict for item in record.attempts.values() if item.verdict]
+def _outcome(record: RunRecord, first: int) -> bool | None:
+    """A person's last word, or else the first verdict in the trial: a retry would hide what the lesson did."""
+    verdicts = [item.verdict for item in record.attempts.values() if item.verdict and item.number >= first]
     known = [verdict for verdict in verdicts if verdict.passed is not None and verdict.source != "agent"]
     said = [verdict for verdict in known if verdict.source in PEOPLE]
     return said[-1].passed if said else known[0].passed if known else None

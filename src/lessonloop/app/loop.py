@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from lessonloop.app import wiring
 from lessonloop.app.settings import Settings
-from lessonloop.app.store import Store
 from lessonloop.core.errors import SetupError
 from lessonloop.core.evaluation import EvaluatorLike
 from lessonloop.core.events import Event
@@ -31,6 +30,7 @@ from lessonloop.running.setup import Setup
 
 if TYPE_CHECKING:  # loaded at first use, to keep `from lessonloop import Loop` quick
     from lessonloop.app.learn import Learned, Learning
+    from lessonloop.app.store import Store
     from lessonloop.learning.comparison import Comparison
     from lessonloop.learning.trials import Trials
 
@@ -64,7 +64,7 @@ class Loop:
         by_name = wiring.tools_by_name(tools or ())
         prompts = memory.prompts or settings.prompts
         self._policy = policy or settings.policy
-        self._store = Store(store or settings.store, memory.embedder or settings.embedder)
+        self._store = wiring.store_at(store or settings.store, memory.embedder or settings.embedder)
         self._setup = Setup(
             agent=Scope(agent=agent, tags=tuple(memory.tags)).agent,
             ledger=wiring.ledger_for(self._store, self._policy, by_name, prompts),
@@ -128,7 +128,11 @@ class Loop:
     ) -> "Turn":
         """One turn of an agent that keeps its own control flow. Use it in `with` or `async with`."""
         wiring.check_measurable(self._setup, tracked=True)
-        return Turn(lifecycle.turn(self._setup, _task(task), self._scope(tenant, user), tools, ref))
+        return Turn(
+            lifecycle.turn(
+                self._setup.for_outside_actor(), _task(task), self._scope(tenant, user), tools, ref
+            )
+        )
 
     atrack = track
 
@@ -241,7 +245,7 @@ def adjusted(
     """
     changed, setup = copy.copy(loop), loop._setup
     if store:
-        changed._store = Store(store, setup.memory.embedder or Settings.load().embedder)
+        changed._store = wiring.store_at(store, setup.memory.embedder or Settings.load().embedder)
     changed._policy = policy or loop._policy
     if store or policy:
         fields["ledger"] = wiring.ledger_for(
@@ -268,5 +272,5 @@ def setup_of(loop: Loop) -> Setup:
     return loop._setup
 
 
-def store_of(loop: Loop) -> Store:
+def store_of(loop: Loop) -> "Store":
     return loop._store

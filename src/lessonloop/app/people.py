@@ -24,13 +24,20 @@ class Overturns:
 
 
 def take_feedback(store: Store, before: RunRecord, event: ev.Event) -> None:
-    """In the transaction that stores it. An overturned pass withdraws what was learned from that pass."""
+    """In the transaction that stores it. An overturned verdict withdraws what was learned from it."""
     store.refresh_status(before.id)
     was, now = (record.attempts[event.attempt].verdict for record in (before, store.log.record(before.id)))
-    if was and was.passed and now and now.passed is False:
-        from lessonloop.app.lessons import withdraw
+    if was is None or now is None or was.passed is None or was.passed == now.passed:
+        return
+    from lessonloop.app import reflections
+    from lessonloop.app.lessons import withdraw
 
-        withdraw(store, before.id, author=event.author, reason=f"The pass of {before.id} was overturned.")
+    reason = f"The verdict on {before.id} was overturned."
+    if was.passed:
+        withdraw(store, before.id, author=event.author, reason=reason)
+    else:
+        withdraw(store, before.id, author=event.author, reason=reason, drawn_from=("feedback", "correction"))
+        reflections.drop(store, [before.id], author=event.author, reason=reason)
 
 
 def overturns(store: Store, agent: str | None = None, tenant: str | None = None) -> list[Overturns]:

@@ -5,26 +5,26 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lessonloop.app.ledger import LocalLedger
 from lessonloop.app.settings import Settings, read_text
-from lessonloop.app.store import Store
 from lessonloop.core.errors import SetupError
 from lessonloop.core.evaluation import Evaluator, needs_model
 from lessonloop.core.ledger import Ledger
 from lessonloop.core.model import Model, Role
 from lessonloop.core.tools import Tool
 from lessonloop.models.naming import model_from
-from lessonloop.policy.controls import Controls
 from lessonloop.policy.policy import Policy
 from lessonloop.prompts import Prompts
 from lessonloop.running import protection
 from lessonloop.running.agent import Agent
 from lessonloop.running.options import Budget, Oversight, Refine
-from lessonloop.running.setup import Setup, inner_actor
+from lessonloop.running.setup import Setup, Unnamed, inner_actor
 from lessonloop.running.work import Writer, can_write
 from lessonloop.running.workflow import Workflow
+
+if TYPE_CHECKING:
+    from lessonloop.app.store import Store
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,12 @@ def models_for(given: Any, settings: Settings, actor: object) -> dict[Role, Mode
     main = chosen.actor or settings.model
     # Only the built-in actor falls back, and only on the model that costs nothing.
     if main is None and isinstance(inner_actor(actor), Agent):
-        main = "embedded"
+        from lessonloop.models import EmbeddedModel
+
+        class Fallback(EmbeddedModel, Unnamed):
+            pass
+
+        main = Fallback()
     named: dict[Role, Any] = {
         "actor": main,
         "judge": chosen.judge or settings.judge_model,
@@ -69,12 +74,22 @@ def tools_by_name(given: Iterable[Callable[..., Any]]) -> dict[str, Tool[..., An
     return tools
 
 
+def store_at(location: str | os.PathLike[str], embedder: str | None) -> "Store":
+    # The store and the ledger load with the first Loop, and not with the name.
+    from lessonloop.app.store import Store
+
+    return Store(location, embedder)
+
+
 def ledger_for(
-    store: Store,
+    store: "Store",
     given: Policy | str | os.PathLike[str] | None,
     tools: Mapping[str, Tool[..., Any]],
     prompts: str | os.PathLike[str] | None,
 ) -> Ledger:
+    from lessonloop.app.ledger import LocalLedger
+    from lessonloop.policy.controls import Controls
+
     if given is None:
         policy = Policy.for_tools({name: tool.effect for name, tool in tools.items()})
     else:

@@ -95,6 +95,8 @@ class Workspace:
         work = work_of(attempt)
         await self._enter(work)
         self._file(work.number, "begun").touch()
+        if await self._best_so_far(work):
+            work.guidance.effects.append("The files already hold the changes of your best attempt so far.")
         await self.inner(attempt)
         # It is there already when a resume replays the actor, and the check may have left files since.
         if not (file := self._file(work.number, "patch")).exists():

@@ -18,8 +18,9 @@ Id = Annotated[str, Parameter(help="The approval's id.")]
 
 
 @app.command(name="list")
-def list_(*, agent: AgentFlag = None, tenant: TenantFlag = None, limit: LimitFlag = 50) -> None:
+def list_(*, agent: AgentFlag = None, tenant: TenantFlag = None, limit: LimitFlag = None) -> None:
     """List what waits, oldest first."""
+    limit = common.at_most(limit)
     waiting = common.open_owner().approvals(agent=agent, tenant=tenant, limit=limit)
     output.emit(waiting)
     output.table(

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter, validators
 
 from lessonloop.app.settings import Settings
+from lessonloop.cli import output
 from lessonloop.core.decoding import decode
 from lessonloop.core.errors import LessonloopError, SetupError, describe
 
@@ -30,7 +31,12 @@ DONE, FAILED, BAD_INPUT, WAITING = 0, 1, 2, 3
 AgentFlag = Annotated[str | None, Parameter(name="--agent", help="Only this agent's.")]
 TenantFlag = Annotated[str | None, Parameter(name="--tenant", help="Only this tenant's.")]
 LimitFlag = Annotated[
-    int, Parameter(name="--limit", help="At most this many.", validator=validators.Number(gte=0, lt=2**63))
+    int | None,
+    Parameter(
+        name="--limit",
+        help="At most this many: 50 on a screen, and all with --json.",
+        validator=validators.Number(gte=0, lt=2**63),
+    ),
 ]
 PolicyFlag = Annotated[str | None, Parameter(name="--policy", help="The policy file.")]
 LoopFlag = Annotated[str | None, Parameter(name="--loop", help="Your own Loop, as module:name.")]
@@ -74,6 +80,10 @@ def shared_flags(words: list[str]) -> Iterator[list[str]]:
         os.environ.pop(_STORE, None)
         if before is not None:
             os.environ[_STORE] = before
+
+
+def at_most(limit: int | None) -> int:
+    return limit if limit is not None else 2**62 if output.wants_json() else 50
 
 
 def store_flag() -> str | None:

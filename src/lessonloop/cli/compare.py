@@ -46,7 +46,7 @@ def evaluate(
     names = [name.strip() for names in strategy for name in names.split(",")]
     trials, loop = trial_flags.trials(tasks), build_loop(flags)
     try:
-        comparison, results = run_sync(compare(store_of(loop), setup_of(loop), trials, names, fresh))
+        comparison, results = run_sync(compare(store_of(loop), setup_of(loop), trials, names, fresh, flags))
     except KeyboardInterrupt as interrupt:
         interrupt.add_note("Run the same command again to go on from here.")
         raise

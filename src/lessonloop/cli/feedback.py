@@ -81,9 +81,10 @@ def import_(
 
 @app.command
 def report(
-    *, agent: common.AgentFlag = None, tenant: common.TenantFlag = None, limit: common.LimitFlag = 50
+    *, agent: common.AgentFlag = None, tenant: common.TenantFlag = None, limit: common.LimitFlag = None
 ) -> None:
     """How often people overturn each evaluator."""
+    limit = common.at_most(limit)
     rows = people.overturns(common.open_store(), agent, tenant)[:limit]
     output.emit([{"id": f"{row.agent}/{row.evaluator}", **vars(row), "rate": row.rate} for row in rows])
     output.table(

@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from lessonloop.app.learn import DEFAULT_BUDGET, Adopt, Learned, Learning, agents_to_learn
-from lessonloop.app.loop import Loop, adjusted
+from lessonloop.app.loop import Loop, adjusted, setup_of, store_of
 from lessonloop.cli import common, output
 from lessonloop.cli.loop_flags import NO_FLAGS, LoopFlags, build_loop
 from lessonloop.cli.trial_flags import NO_TRIAL_FLAGS, TrialFlags
@@ -59,8 +59,10 @@ def learn(
     _show(learned)
     while watch is not None:
         time.sleep(watch)
-        if agents_to_learn(common.open_store()) or any(item.unfinished for item in learned):
-            learned = [loop.learn(learning, trials=trials) for loop in _loops(flags, tasks)]
+        loops = loops if _names_an_agent(flags, tasks) else _loops(flags, tasks)
+        queued = any(store_of(loop).log.to_learn(setup_of(loop).agent) for loop in loops)
+        if queued or any(item.unfinished for item in learned):
+            learned = [loop.learn(learning, trials=trials) for loop in loops]
             _show(learned)
     output.emit(
         {
@@ -73,11 +75,15 @@ def learn(
     )
 
 
+def _names_an_agent(flags: LoopFlags, tasks: Path | None) -> bool:
+    return bool(flags.loop or flags.actor or flags.check or flags.rubric or tasks)
+
+
 def _loops(flags: LoopFlags, tasks: Path | None) -> list[Loop]:
-    if flags.loop or flags.actor or flags.check or flags.rubric or tasks:
+    if _names_an_agent(flags, tasks):
         return [build_loop(flags)]
     # No agent will run, so no model is downloaded for one: only a model that is named writes rules.
-    agents = [flags.agent] if flags.agent else agents_to_learn(common.open_store(), candidates=True)
+    agents = [flags.agent] if flags.agent else agents_to_learn(common.open_store())
     loops = (build_loop(dataclasses.replace(flags, agent=agent)) for agent in agents)
     named = (
         flags.model or flags.reflector_model or common.settings().model or common.settings().reflector_model

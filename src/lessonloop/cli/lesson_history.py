@@ -17,9 +17,12 @@ from lessonloop.core.task import DEFAULT
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
 
-def history(id: str, /) -> None:
-    """List a lesson's versions, with who made each and why."""
-    screens.versions(common.open_store().lessons.history(id))
+def history(id: str, /, *, agent: common.AgentFlag = None, limit: common.LimitFlag = None) -> None:
+    """List a lesson's latest versions, with who made each and why."""
+    versions = common.open_store().lessons.history(id)
+    if agent not in (None, versions[-1].lesson.scope.agent):
+        raise SetupError(f"Lesson {id} does not belong to agent {agent!r}.")
+    screens.versions(versions[max(0, len(versions) - common.at_most(limit)) :])
 
 
 def diff(id: str, old: int | None = None, new: int | None = None, /) -> None:

@@ -27,13 +27,14 @@ def list_(
     agent: common.AgentFlag = None,
     tenant: common.TenantFlag = None,
     status: Status | None = None,
-    limit: common.LimitFlag = 50,
+    limit: common.LimitFlag = None,
 ) -> None:
     """List lessons, newest first, with their flags and likely contradictions.
 
     Args:
         status: Only those with this status.
     """
+    limit = common.at_most(limit)
     store = common.open_store()
     found = store.lessons.list(tenant=tenant, agent=agent, status=status, limit=min(limit, 2**62) + 1)
     screens.table(
@@ -153,7 +154,7 @@ def search(
     user: str | None = None,
     tag: Tags = (),
     status: Status | None = None,
-    limit: common.LimitFlag = 20,
+    limit: common.LimitFlag = None,
 ) -> None:
     """Find lessons by their words or their meaning.
 
@@ -162,6 +163,7 @@ def search(
         tag: Include lessons that need this tag. May be repeated.
         status: Only those with this status. By default: active, candidate and trial.
     """
+    limit = common.at_most(limit)
     store = common.open_store()
     found = [
         store.search.search(

@@ -17,7 +17,7 @@ def list_(
     tenant: common.TenantFlag = None,
     run: str | None = None,
     expired: bool = False,
-    limit: common.LimitFlag = 50,
+    limit: common.LimitFlag = None,
 ) -> None:
     """List reflections, newest first.
 
@@ -25,6 +25,7 @@ def list_(
         run: Only this run's.
         expired: Include those that have expired.
     """
+    limit = common.at_most(limit)
     store = common.open_store()
     run = None if run is None else store.log.find(run, agent, tenant)
     found = reflections.reflections(store, agent=agent, tenant=tenant, run=run, expired=expired, limit=limit)

@@ -21,8 +21,9 @@ RunName = Annotated[str, Parameter(help="A run's id, the start of its id, or its
 
 
 @app.command(name="list")
-def list_(*, agent: AgentFlag = None, tenant: TenantFlag = None, limit: LimitFlag = 50) -> None:
+def list_(*, agent: AgentFlag = None, tenant: TenantFlag = None, limit: LimitFlag = None) -> None:
     """List runs, newest first."""
+    limit = common.at_most(limit)
     runs = common.open_store().log.runs(agent, tenant, limit)
     output.emit(runs)
     output.table(

@@ -33,9 +33,10 @@ def stop(lesson: str) -> None:
 
 @app.command(name="list")
 def list_(
-    *, agent: common.AgentFlag = None, tenant: common.TenantFlag = None, limit: common.LimitFlag = 50
+    *, agent: common.AgentFlag = None, tenant: common.TenantFlag = None, limit: common.LimitFlag = None
 ) -> None:
     """The trials that are running, and roughly how many more runs each needs."""
+    limit = common.at_most(limit)
     trials = live.trials(common.open_store(), agent, tenant)[:limit]
     output.emit([_json(trial) for trial in trials])
     output.table(

@@ -41,20 +41,22 @@ def episodes(record: RunRecord) -> Iterator[Episode]:
 def examples(record: RunRecord, *, successes: bool) -> Iterator[Draft]:
     """Passes that took more than one try or that a person confirmed, and corrected answers."""
     for attempt in record.attempts.values():
-        latest = {
-            event.body.source: event for event in attempt.events if isinstance(event.body, ev.FeedbackGiven)
-        }
-        for source, event in latest.items():
-            assert isinstance(event.body, ev.FeedbackGiven)
-            if event.body.correction is not None:
-                drawn_from = f"{END_USER}'s correction" if source == "user" else "correction"
-                answer, wrong = as_text(event.body.correction), _answer(record, attempt)
-                yield from _example(record, attempt, answer, wrong, drawn_from, Origin(record.id, event.seq))
+        said = list(_standing_feedback(attempt))
+        for seq, given in said:
+            if given.correction is not None:
+                drawn_from = f"{END_USER}'s correction" if given.source == "user" else "correction"
+                answer, wrong = as_text(given.correction), _answer(record, attempt)
+                yield from _example(record, attempt, answer, wrong, drawn_from, Origin(record.id, seq))
         if not _verified(attempt):
             continue
         earlier = [] if record.started.tracked else list(record.attempts.values())[: attempt.number - 1]
         failures = [item for item in earlier if item.failed and not ended_on_a_fault(record, item)]
-        if failures or attempt.started.reflections or latest.keys() - {"user"} or successes:
+        if (
+            failures
+            or attempt.started.reflections
+            or any(given.source != "user" for _, given in said)
+            or successes
+        ):
             wrong = _answer(record, failures[-1]) if failures else ""
             yield from _example(
                 record, attempt, _answer(record, attempt), wrong, "pass", _origin(record, attempt)
@@ -64,12 +66,19 @@ def examples(record: RunRecord, *, successes: bool) -> Iterator[Draft]:
 def complaints(record: RunRecord) -> Iterator[Draft]:
     """What a person said was wrong, as a rule in their own words."""
     for attempt in record.attempts.values():
-        for event in attempt.events:
-            said = event.body
-            if isinstance(said, ev.FeedbackGiven) and not said.passed and said.feedback:
+        for seq, said in _standing_feedback(attempt):
+            if not said.passed and said.feedback:
                 drawn_from = f"{END_USER}'s feedback" if said.source == "user" else "feedback"
                 when = record.task_of(attempt).text
-                yield from _rule(record, said.feedback, when, drawn_from, (Origin(record.id, event.seq),))
+                yield from _rule(record, said.feedback, when, drawn_from, (Origin(record.id, seq),))
+
+
+def _standing_feedback(attempt: AttemptRecord) -> Iterator[tuple[int, ev.FeedbackGiven]]:
+    """Leaves out a failure that was withdrawn, or that someone of higher rank has overruled."""
+    passed = attempt.verdict and attempt.verdict.passed and attempt.verdict.source in ("owner", "reviewer")
+    for event in attempt.events:
+        if isinstance(event.body, ev.FeedbackGiven) and not (passed and event.body.passed is False):
+            yield event.seq, event.body
 
 
 def last_verdict(episode: Episode) -> int:

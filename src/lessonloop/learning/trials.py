@@ -53,7 +53,7 @@ class Trials:
 
 
 class Unfinished(LessonloopError):
-    """A pass of `learn` cannot go on: its budget is used up, or its model is down. What is left to do stays in the store."""
+    """`learn` is out of budget, or its model is down. What is left to do stays in the store."""
 
 
 class Purse:

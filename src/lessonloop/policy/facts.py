@@ -76,7 +76,7 @@ def _for_cel(value: Any, with_nul: list[str], depth: int = 0) -> Json:
             }
         if kind is list or kind is tuple:
             return [_for_cel(item, with_nul, depth + 1) for item in value]
-    plain = to_json(value, _depth=depth)
+    plain = to_json(value) if depth <= MAX_DEPTH or isinstance(value, float) else "[nested too deep]"
     if isinstance(plain, float):
         return plain
     return _for_cel("".join(plain) if isinstance(plain, str) else plain, with_nul, depth)

@@ -10,7 +10,7 @@ from lessonloop.core.ledger import Ledger
 from lessonloop.core.masking import Masker
 from lessonloop.core.run import Run, run_from
 from lessonloop.core.values import to_json
-from lessonloop.core.verdict import Verdict, as_verdict
+from lessonloop.core.verdict import SOURCES, Verdict, as_verdict
 from lessonloop.running.options import Retry
 from lessonloop.running.session import audience, read
 
@@ -43,7 +43,9 @@ def give_feedback(
         return run_from(record)
 
     bodies: list[ev.Body] = [ev.FeedbackGiven(**said)]
-    if verdict.passed is False and verdict.feedback and verdict.source != "user" and not record.started.trial:
+    overruled = attempt.verdict and attempt.verdict.passed and _rank(attempt.verdict) > _rank(verdict)
+    heard = verdict.source != "user" and not overruled and not record.started.trial
+    if verdict.passed is False and verdict.feedback and heard:
         tracked = record.started.tracked
         who = audience(ledger, record.scope, record.task_of(attempt)) if tracked else record.started.audience
         bodies.append(ev.Reflected(said["feedback"], who, time.time() + expires_seconds))
@@ -52,3 +54,7 @@ def give_feedback(
         event = {"type": body.type, "attempt": attempt.number, "author": author, "payload": vars(body)}
         ledger.append(run, event, len(record.events))
     return run_from(read(ledger, run))
+
+
+def _rank(verdict: Verdict) -> int:
+    return SOURCES.index(verdict.source)

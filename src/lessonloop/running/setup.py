@@ -1,7 +1,7 @@
 """Everything that a run is carried out with. It is fixed before the first step."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lessonloop.core.evaluation import EvaluatorLike
@@ -11,6 +11,10 @@ from lessonloop.core.tools import Tool
 from lessonloop.core.values import JsonObject, to_json
 from lessonloop.prompts import Prompts
 from lessonloop.running.options import Budget, Memory, Oversight, Refine, Retry
+
+
+class Unnamed:
+    """Marks the model that the built-in actor falls back on."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,15 @@ class Setup:
     # Taken once, or a file that one run changed would be the next run's starting point.
     protected: dict[str, str]
     trial: Trial | None = None
+
+    def for_outside_actor(self) -> "Setup":
+        """For a tracked run, whose actor is the caller: a model that nobody named is not loaded for it."""
+        models = {
+            role: model
+            for role, model in self.models.items()
+            if not (isinstance(model, Unnamed) and role in ("actor", "reflector"))
+        }
+        return replace(self, models=models)
 
     def summary(self) -> JsonObject:
         """For the log. It describes the set-up; nothing is ever run from it."""

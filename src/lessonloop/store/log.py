@@ -17,7 +17,7 @@ from lessonloop.core.values import Json, canonical
 from lessonloop.store.database import Database
 
 FORGOTTEN = "forgotten"
-# The status, for good, of a run made by `eval` or `learn`. It is not listed, learned from or put to the owner.
+# The status, for good, of a run made by `eval` or `learn`. Lists, the queue and the owner skip it.
 TRIAL = "trial"
 
 
@@ -153,6 +153,11 @@ class Log:
         """The queue: runs with a stop or feedback that `learn` has not read, oldest first."""
         sql = "SELECT id FROM runs WHERE to_learn > 0 AND (? IS NULL OR agent = ?) ORDER BY started_at"
         return [row["id"] for row in self.database.rows(sql, (agent, agent))]
+
+    def holds(self, run: str) -> bool:
+        return (
+            self.database.row("SELECT 1 FROM runs WHERE id = ? AND status != ?", (run, FORGOTTEN)) is not None
+        )
 
     def awaits_learning(self, run: str) -> bool:
         return self.database.row("SELECT 1 FROM runs WHERE id = ? AND to_learn > 0", (run,)) is not None

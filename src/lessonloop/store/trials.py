@@ -81,13 +81,10 @@ class TrialStore:
         sql = "INSERT INTO live_runs (run, lesson, version, shown) VALUES (?,?,?,?) ON CONFLICT DO NOTHING"
         self._database.execute(sql, (run, lesson, version, int(shown)))
 
-    def set_outcome(self, run: str, passed: bool) -> list[str]:
-        """Returns the lessons whose trials the run is in. A corrected outcome keeps its place in line."""
-        rows = self._database.rows(
-            "UPDATE live_runs SET passed = ?, arrived_at = coalesce(arrived_at, ?) WHERE run = ? RETURNING lesson",
-            (int(passed), time.time(), run),
-        )
-        return [row["lesson"] for row in rows]
+    def set_outcome(self, run: str, lesson: str, passed: bool) -> None:
+        """A corrected outcome keeps its place in line."""
+        sql = "UPDATE live_runs SET passed = ?, arrived_at = coalesce(arrived_at, ?) WHERE run = ? AND lesson = ?"
+        self._database.execute(sql, (int(passed), time.time(), run, lesson))
 
     def live_runs(self, lesson: str, version: int) -> list[tuple[bool, bool | None]]:
         """Whether each run was shown the lesson, and whether it passed, in the order that outcomes came."""
