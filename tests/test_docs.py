@@ -1,4 +1,4 @@
-"""Runs each page's `python` and `sh` blocks, in order, in one empty folder."""
+"""Runs each page's `python` blocks and then its `sh` blocks, in one empty folder."""
 
 import os
 import re
@@ -19,26 +19,20 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "language"),
-    [
-        pytest.param(page, language, id=f"{page.stem}-{language}")
-        for page in PAGES
-        for language in ("python", "sh")
-        if blocks(page, language)
-    ],
+    "page", [page for page in PAGES if blocks(page, "python") or blocks(page, "sh")], ids=lambda page: page.stem
 )
-def test_the_examples_run(page, language):
-    shell = ["bash", "-e"] if language == "sh" else [sys.executable]
+def test_the_examples_run(page):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    ran = subprocess.run(
-        [*shell, "-c", "\n".join(blocks(page, language))],
-        env={**os.environ, "PATH": path},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=240,
-    )
-    assert ran.returncode == 0, ran.stdout + ran.stderr
+    for language, program in (("python", [sys.executable]), ("sh", ["bash", "-e"])):
+        ran = subprocess.run(
+            [*program, "-c", "\n".join(blocks(page, language))],
+            env={**os.environ, "PATH": path},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=240,
+        )
+        assert ran.returncode == 0, ran.stdout + ran.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

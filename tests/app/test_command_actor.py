@@ -7,8 +7,8 @@ from lessonloop.app.command_actor import LIMITS
 from tests.commands import cli
 
 LEARNER = """case "$(cat)" in
-  *"Too quiet"*) echo "Next time, shout." ;;
   *"Next time, shout."*) echo HELLO ;;
+  *"Too quiet"*) echo "Next time, shout." ;;
   *) echo hello ;;
 esac"""
 

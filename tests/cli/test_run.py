@@ -127,7 +127,7 @@ def test_leaving_flags_out_of_a_resume_lifts_no_limit_and_skips_no_approval():
 
 
 def test_a_task_with_a_secret_must_be_given_again():
-    task, actor = "Use the key sk-ant-api03-" + "aB3dE6gH9" * 5, ("--actor", "tee seen")
+    task, actor = "Use the key sk-ant-api03-" + "aB3dE6gH9" * 5, ("--actor", "cat > seen; echo done")
     run = cli("run", task, *actor, "--approve-plan", "--json").json
     cli("approvals", "approve", run["approvals"][0]["id"])
     refused = cli("runs", "resume", run["id"], *actor)

@@ -204,9 +204,12 @@ def in_processes(*jobs):
 
 def test_promise_2_a_kill_between_intent_and_result_goes_to_the_owner():
     allow = Policy.parse(ALLOW)
-    assert in_processes(lambda: paying_loop(True, allow).track("Pay", ref="t").__enter__().call("pay")) == [
-        -9
-    ]
+
+    def killed():
+        with paying_loop(True, allow).track("Pay", ref="t") as attempt:
+            attempt.call("pay")
+
+    assert in_processes(killed) == [-9]
     with (
         pytest.raises(ToolDenied, match="waiting"),
         paying_loop(False, allow).track("Pay", ref="t") as attempt,

@@ -175,7 +175,7 @@ def test_an_outage_does_not_use_up_a_candidates_tasks():
     with loop("").track("Refund order A7", ref="t") as attempt:
         pass
     loop("").feedback(attempt.run_id, Verdict(False, feedback="Refunds include the fee."))
-    trials = Trials([f"Refund order {number}" for number in range(6)])
+    trials = Trials([f"Refund order {number}" for number in range(8)])
     assert "down" in loop("NONE", ModelFault("down")).learn(trials=trials).unfinished
     [gated] = loop(lambda prompt: "right" if "fee" in prompt else "wrong").learn(trials=trials).gated
     assert gated.evidence.decision == "adopt"

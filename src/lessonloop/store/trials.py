@@ -83,7 +83,8 @@ class TrialStore:
 
     def set_outcome(self, run: str, lesson: str, passed: bool) -> None:
         """A corrected outcome keeps its place in line."""
-        sql = "UPDATE live_runs SET passed = ?, arrived_at = coalesce(arrived_at, ?) WHERE run = ? AND lesson = ?"
+        sql = "UPDATE live_runs SET passed = ?, arrived_at = coalesce(arrived_at, ?)"
+        sql += " WHERE run = ? AND lesson = ?"
         self._database.execute(sql, (int(passed), time.time(), run, lesson))
 
     def live_runs(self, lesson: str, version: int) -> list[tuple[bool, bool | None]]:
