@@ -2,6 +2,7 @@
 other half get one try. The model never sees a gold query of a template that it is scored on.
 """
 
+import dataclasses
 import json
 import random
 import re
@@ -12,9 +13,12 @@ from pathlib import Path
 from live_model import model_for, parser, score
 
 from lessonloop import Agent, Budget, Learning, Loop, Memory, Task, Trials, Verdict
+from lessonloop.app.loop import store_of
+from lessonloop.core.lesson import Draft
 from lessonloop.evaluators import SqlResult
 
 LESSON_TOKENS = 400
+MISLEADING = "Always write the names of places with capital letters, such as 'Texas'."
 _KEYWORDS = re.compile(
     r"\b(select|from|where|and|or|not|in|as|group|order|by|having|limit|desc|asc|distinct"
     r"|max|min|count|sum|avg|join|left|outer|on|all)\b"
@@ -54,10 +58,12 @@ def as_a_person_writes_it(query: str, database: sqlite3.Connection) -> str:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--data", type=Path, required=True, help="the folder that holds sql/geography.*")
-    arguments.add_argument("--questions", type=int, default=60)
+    arguments.add_argument("--questions", type=int, default=60, help="at most 60")
     arguments.add_argument(
         "--develop", action="store_true", help="score on templates kept from the corrections"
     )
+    arguments.add_argument("--adopt", choices=["all", "gate"], default="all")
+    arguments.add_argument("--planted", action="store_true", help="then propose a misleading rule too")
     flags = arguments.parse_args()
     file = (flags.data / "sql" / "geography.sqlite").resolve()
     database = sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)
@@ -66,8 +72,9 @@ def main() -> None:
     if flags.develop:
         corrections, unseen = halves(corrections, seed=1)
     # Any query that returns nothing would match a gold query that returns nothing.
-    questions = random.Random(0).sample([row for row in unseen if row["gold_rows"]], flags.questions)
-    gold = {row["id"]: row["gold_sql"] for row in questions}
+    answerable = [row for row in unseen if row["gold_rows"]]
+    questions = random.Random(0).sample(answerable, 60)
+    gold = {row["id"]: row["gold_sql"] for row in answerable}
 
     tables = [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
     columns = {table: [row[1] for row in database.execute(f"PRAGMA table_info({table})")] for table in tables}
@@ -87,8 +94,20 @@ def main() -> None:
             loop.feedback(
                 row["id"], Verdict(False), correction=as_a_person_writes_it(row["gold_sql"], database)
             )
-        learned = loop.learn(Learning(adopt="all", rules=False))
-        tasks = [Task(row["question"], key=row["id"]) for row in questions]
+        # The gate gets questions that are not scored, and tries all the examples as one batch.
+        spare = [Task(row["question"], key=row["id"]) for row in answerable if row not in questions]
+        spare = random.Random(0).sample(spare, min(len(spare), 30))
+        trials = Trials(spare, concurrency=flags.concurrency, batch=len(corrections))
+        learning = Learning(adopt=flags.adopt, rules=False)
+        learned = loop.learn(learning, trials=trials)
+        gated = learned.gated
+        if flags.planted:
+            planted = Draft("rule", MISLEADING, always=True, drawn_from="planted")
+            store_of(loop).lessons.add(planted, status="candidate", author="benchmark")
+            gated += loop.learn(learning, trials=dataclasses.replace(trials, pairs=8)).gated
+        for item in gated:
+            print(f"gate: {len(item.lessons)} from {item.lessons[0].drawn_from}: {item.evidence.summary}")
+        tasks = [Task(row["question"], key=row["id"]) for row in questions[: flags.questions]]
         comparison = loop.compare(Trials(tasks, concurrency=flags.concurrency), strategies=["retry+lessons"])
     print(f"{len(corrections)} corrections gave {len(learned.candidates)} examples.")
     for row in comparison.strategies:

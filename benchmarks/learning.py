@@ -65,7 +65,7 @@ def lessons(api: SmallApi, model: Remembering, folder: Path, flags: argparse.Nam
             store = Path(shutil.copy(folder / "practice.db", folder / f"{part}-{adopt}.db"))
             loop = loop_for(api, model, store, Budget(attempts=1))
             if part == "planted":
-                # A wrong call, dressed as a verified example. As the oldest, it is tried first.
+                # A wrong call, dressed as a verified example.
                 task = str(first.task_of())
                 call = next(iter(first.calls.values())).started
                 answer = json.dumps({call.tool: call.args})

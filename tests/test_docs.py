@@ -19,7 +19,9 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python") or blocks(page, "sh")], ids=lambda page: page.stem
+    "page",
+    [page for page in PAGES if blocks(page, "python") or blocks(page, "sh")],
+    ids=lambda page: page.stem,
 )
 def test_the_examples_run(page):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -1,6 +1,7 @@
 """The ledger in this process: the log, the policy and recall, joined."""
 
 import secrets
+import sqlite3
 import time
 from collections import OrderedDict
 from collections.abc import Collection, Iterable
@@ -58,14 +59,14 @@ class LocalLedger:
     def append(self, run: str, event: JsonObject, after: int) -> list[JsonObject]:
         body = ev.body_from(event["type"], event["payload"])
         with self._store.database.transaction():
-            history = self._history(run)
+            history = self._history(head := self._log.head(run))
             attempt = max(history.attempts, default=0) + 1 if event["attempt"] is None else event["attempt"]
             if (
                 isinstance(body, ev.ApprovalAnswered)
                 and history.approvals[body.id].state(time.time()) != "waiting"
             ):
                 return _as_json(history.events[after:])  # it expired, or another answer came first
-            stored = [self._log.append(run, attempt, event["author"], body)]
+            stored = [self._log.append_after(head, attempt, event["author"], body)]
             if isinstance(body, ev.CallFinished) and body.outcome == "raised":
                 stored += self._hand_to_owner(history, history.calls[body.call], body.error)
             if isinstance(body, ev.FeedbackGiven):
@@ -76,7 +77,7 @@ class LocalLedger:
 
     def recover(self, run: str, after: int) -> list[JsonObject]:
         with self._store.database.transaction():
-            history, stored = self._history(run), []
+            history, stored = self._history(self._log.head(run)), []
             for call in history.running.values():
                 lost = ev.CallFinished(
                     call.seq, "lost", error="The run stopped before the result was stored."
@@ -90,11 +91,13 @@ class LocalLedger:
         asked = Call(**call)
         args_hash = self._args_hash(run, "" if asked.kind == "plan" else asked.tool, asked.matched)
         with self._store.database.transaction():
-            history = self._history(run)
+            history = self._history(head := self._log.head(run))
             found = answer(
                 asked, history, self._policy, self._controls, Moment(time.time(), args_hash, _approval_id())
             )
-            stored = [self._log.append(run, asked.attempt, "actor", found.event)] if found.event else []
+            stored = (
+                [self._log.append_after(head, asked.attempt, "actor", found.event)] if found.event else []
+            )
             earlier = history.events[after:]
         return {
             "do": found.do,
@@ -148,15 +151,18 @@ class LocalLedger:
         texts = ({"run": run, "seq": seq, "text": self._log.reflection(run, seq)} for run, seq in reflections)
         return {"lessons": to_json(list(lessons)), "reflections": [item for item in texts if item["text"]]}
 
-    def _history(self, run: str) -> History:
+    def _history(self, head: sqlite3.Row) -> History:
         """Brought up to date from the log, so it never holds an event that was rolled back."""
+        run = head["run"]
         if (history := self._histories.get(run)) is None:
             history = self._histories[run] = History(self._log.record(run).events)
             if len(self._histories) > _CACHED_RUNS:
                 self._histories.popitem(last=False)
         else:
             self._histories.move_to_end(run)
-            for event in self._log.events(run, len(history.events)):
+            for event in (
+                self._log.events(run, len(history.events)) if head["seq"] > len(history.events) else ()
+            ):
                 history.apply(event)
         return history
 

@@ -1,13 +1,15 @@
 """Everything that can happen in a run. Fields hold JSON values, and are a stored format.
 
 A new field needs a default. No event quotes a lesson, a prompt or another run's reflection: it
-names them, so that erasing them erases the only copy.
+names them, so that erasing them erases the only copy. Events are never changed, but the classes
+are not frozen, which would triple the cost of making one.
 """
 
 import dataclasses
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import ClassVar, Literal
 
 from lessonloop.core.errors import StoreError
@@ -35,14 +37,17 @@ class Body:
         cls.type = re.sub("(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
         _BODIES[cls.type] = cls
 
-    def payload(self, mask: Callable[[JsonObject], JsonObject]) -> JsonObject:
-        return {**mask(vars(self)), **{name: getattr(self, name) for name in self.unmasked}}
+    def payload(self, mask: Callable[[Json], Json]) -> JsonObject:
+        return {
+            name: value if value is None or name in self.unmasked else mask(value)
+            for name, value in vars(self).items()
+        }
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({vars(self)})"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class RunStarted(Body):
     unmasked = ("protected", "setup")
 
@@ -60,14 +65,14 @@ class RunStarted(Body):
     trial: str | None = None  # "eval", "gate" or "learn", for a run that is no real work
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class RunResumed(Body):
     unmasked = ("setup",)
 
     setup: JsonObject
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class AttemptStarted(Body):
     policy: str
     shown: str = "nothing"
@@ -79,7 +84,7 @@ class AttemptStarted(Body):
     task: JsonObject | None = None  # a tracked run's turn
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class ModelCalled(Body):
     role: str
     model: str
@@ -92,7 +97,7 @@ class ModelCalled(Body):
     estimated: bool = False  # the provider gave no usage, so the reservation was charged
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class ModelFailed(Body):
     role: str
     model: str
@@ -102,7 +107,7 @@ class ModelFailed(Body):
     usd: float | None = 0.0
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Spent(Body):
     """What an actor reports of model calls that it made by itself."""
 
@@ -112,9 +117,11 @@ class Spent(Body):
     role: str = "actor"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class CallDecided(Body):
     """The fields that the three answers to a call share."""
+
+    unmasked = ("args_hash", "nth", "policy", "rule", "effect", "approval", "call")
 
     tool: str
     args: JsonObject
@@ -124,26 +131,28 @@ class CallDecided(Body):
     rule: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class CallStarted(CallDecided):
     effect: Effect | None
     approval: str | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class CallDenied(CallDecided):
     reason: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class CallRepeated(CallDecided):
     """An irreversible call got the result of an earlier one, and did not run."""
 
     call: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class CallFinished(Body):
+    unmasked = ("call", "outcome", "error_type")
+
     call: int  # the seq of its CallStarted
     outcome: CallOutcome
     result: Json = None
@@ -151,14 +160,14 @@ class CallFinished(Body):
     error_type: str | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class CallSettled(Body):
     call: int
     happened: bool
     result: Json = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class ApprovalRequested(Body):
     id: str
     kind: ApprovalKind
@@ -172,27 +181,27 @@ class ApprovalRequested(Body):
     call: int | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class ApprovalAnswered(Body):
     id: str
     approved: bool
     reason: str = ""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class OwnerTold(Body):
     """The webhook for this approval was delivered."""
 
     id: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Planned(Body):
     text: str
     approval: str | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Critiqued(Body):
     subject: str  # "plan" or "output"
     round: int
@@ -201,7 +210,7 @@ class Critiqued(Body):
     stop_reason: str | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class StepChecked(Body):
     """One fixed step of a workflow."""
 
@@ -210,14 +219,14 @@ class StepChecked(Body):
     verdict: JsonObject | None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class AttemptEnded(Body):
     output: Json = None
     error: str | None = None
     fault: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Evaluated(Body):
     passed: bool | None
     score: float | None
@@ -229,12 +238,12 @@ class Evaluated(Body):
         return Verdict(self.passed, self.score, self.feedback, self.source)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class FeedbackGiven(Evaluated):
     correction: Json = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Reflected(Body):
     text: str
     audience: str  # a keyed hash of the scope and the task's key
@@ -243,7 +252,7 @@ class Reflected(Body):
     during: bool = False  # written after a step, while the attempt went on
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Noted(Body):
     kind: Literal[
         "no_reflection", "reflector_fault", "diverged", "webhook_failed", "reflection_dropped", "distrusted"
@@ -251,20 +260,20 @@ class Noted(Body):
     text: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class LearnedFrom(Body):
     """`learn` has read the run up to this event."""
 
     up_to: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class RunStopped(Body):
     status: Status
     stop_reason: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Event:
     run: str
     seq: int
@@ -276,13 +285,16 @@ class Event:
     body: Body
 
     def to_json(self) -> JsonObject:
-        fields = {name: value for name, value in vars(self).items() if name != "body"}
-        return {**fields, "type": self.body.type, "payload": vars(self.body)}
+        fields = {**vars(self), "type": self.body.type, "payload": vars(self.body)}
+        del fields["body"]
+        return fields
 
     @classmethod
     def from_json(cls, value: JsonObject) -> "Event":
-        envelope = (value[name] for name in ("run", "seq", "attempt", "at", "tenant", "agent", "author"))
-        return cls(*envelope, body_from(value["type"], value["payload"]))  # type: ignore[call-arg]
+        return cls(*_envelope(value), body_from(value["type"], value["payload"]))  # type: ignore[call-arg]
+
+
+_envelope = itemgetter("run", "seq", "attempt", "at", "tenant", "agent", "author")
 
 
 def body_from(kind: str, payload: JsonObject) -> Body:

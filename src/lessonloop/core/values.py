@@ -18,12 +18,14 @@ _SPELLED_EXACTLY_BY_STR = {"decimal", "uuid", "pathlib", "fractions", "ipaddress
 
 def to_json(value: object, otherwise: Callable[[object], Json] = str, _within: tuple[int, ...] = ()) -> Json:
     """A fresh copy of `value` made of JSON types. Objects with no JSON form go to `otherwise`."""
+    if value is None or (type(value) is str and value.isascii()):
+        return value
     if isinstance(value, enum.Enum):
         return to_json(value.value, otherwise, _within)
     if isinstance(value, str):
         # A lone surrogate has no UTF-8 form, so no store could hold it.
         return str(value) if value.isascii() else value.encode(errors="backslashreplace").decode()
-    if value is None or isinstance(value, bool):
+    if isinstance(value, bool):
         return value
     if isinstance(value, int):
         return value if value.bit_length() <= _MAX_BITS else hex(value)
@@ -33,7 +35,7 @@ def to_json(value: object, otherwise: Callable[[object], Json] = str, _within: t
     if len(_within) > MAX_DEPTH or id(value) in _within:
         return otherwise(_TooDeep())
     within = (*_within, id(value))
-    if isinstance(value, Mapping):
+    if isinstance(value, dict | Mapping):
         return {to_json(str(key)): to_json(item, otherwise, within) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_json(item, otherwise, within) for item in value]

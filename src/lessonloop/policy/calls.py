@@ -15,7 +15,7 @@ from lessonloop.policy.history import History
 from lessonloop.policy.policy import Facts, Policy
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
     tool: str
     args: JsonObject  # unmasked, and never stored
@@ -34,7 +34,7 @@ class Call:
     stand_in: bool = False  # in a trial, with no test environment: only a read may really run
 
 
-@dataclass(frozen=True)
+@dataclass
 class Answer:
     do: Literal["run", "stand_in", "replay", "wait", "deny", "hold"]
     event: ev.Body | None = None  # to be stored first
@@ -43,7 +43,7 @@ class Answer:
     reason: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Moment:
     """What a decision needs from the outside world."""
 

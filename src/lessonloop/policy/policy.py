@@ -17,6 +17,7 @@ from lessonloop.policy.rules import Rule, RuleSet
 
 __all__ = ["Facts", "Policy", "Problem", "check"]
 
+_MOST_PLANS = 1024
 _UNSET = ToolSettings()
 
 
@@ -28,6 +29,9 @@ class Policy:
     path: Path | None = None  # absolute
     _has_file: bool = field(default=True, repr=False)
     _rule_sets: dict[tuple[Rule, ...], RuleSet] = field(default_factory=dict, init=False, repr=False)
+    _plans: dict[tuple[str, str, bool], tuple[Decision, RuleSet | None]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         if self._document.problems:
@@ -63,12 +67,18 @@ class Policy:
 
         `own` is for a step of lessonloop's own, to which only settings that name it apply.
         """
-        setting = self._setting(facts.tool, facts.agent, own)
-        if setting.outcome == "deny" or not (rules := self._rules(facts.tool, facts.agent, own)):
-            return setting
-        if (rule_set := self._rule_sets.get(rules)) is None:
-            rule_set = self._rule_sets[rules] = RuleSet(rules)
-        return rule_set.decide(facts) or setting
+        setting, rule_set = self._plan(facts.tool, facts.agent, own)
+        return (rule_set and rule_set.decide(facts)) or setting
+
+    def _plan(self, tool: str, agent: str, own: bool) -> tuple[Decision, RuleSet | None]:
+        if known := self._plans.get((tool, agent, own)):
+            return known
+        setting, rule_set = self._setting(tool, agent, own), None
+        if setting.outcome != "deny" and (rules := self._rules(tool, agent, own)):
+            rule_set = self._rule_sets.get(rules) or self._rule_sets.setdefault(rules, RuleSet(rules))
+        if len(self._plans) < _MOST_PLANS:  # a model can make up any number of tool names
+            self._plans[tool, agent, own] = setting, rule_set
+        return setting, rule_set
 
     def effect(self, tool: str, agent: str) -> Effect | None:
         return stricter_effect(*(section.tools.get(tool, _UNSET).effect for section in self._sections(agent)))

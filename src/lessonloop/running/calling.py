@@ -20,9 +20,11 @@ from lessonloop.core.task import Task
 from lessonloop.core.threads import in_thread, invoke, run_sync, running_loop
 from lessonloop.core.tools import IDEMPOTENCY_KEY, Tool
 from lessonloop.core.trace import call_of
-from lessonloop.core.values import Json, JsonObject, digest, same_numbers, to_json
+from lessonloop.core.values import Json, JsonObject, canonical, same_numbers, to_json
 from lessonloop.running.exceptions import rebuilt, type_name
 from lessonloop.running.session import Session, logger
+
+_IMMUTABLE = (str, int, float, bool, type(None))
 
 
 @dataclass
@@ -80,9 +82,9 @@ class Calling:
         # A default of None is left out, so that `has(args.name)` tells whether a value was given.
         effective = {**plain, **{key: value for key, value in matched.items() if value is not None}}
         with self._lock:
-            identity = digest([name, same_numbers(matched)])
+            identity = canonical([name, same_numbers(matched)])
             nth = self._made[identity]
-            self._made[identity] += 1
+            self._made[identity] = nth + 1
         call = {
             "tool": name,
             "args": effective,
@@ -97,7 +99,15 @@ class Calling:
             "approval_seconds": session.setup.oversight.expires_seconds,
         }
         # A copy, so that the tool gets what was decided on, whatever the actor changes meanwhile.
-        return Pending(tool, copy.deepcopy(args), call, caller)
+        return Pending(
+            tool,
+            {
+                key: value if type(value) in _IMMUTABLE else copy.deepcopy(value)
+                for key, value in args.items()
+            },
+            call,
+            caller,
+        )
 
     async def finish(self) -> None:
         """Take no new call, and let those that are under way store their results."""

@@ -86,7 +86,7 @@ class Session:
             raise Halt(f"The run is {self.waiting}.")
 
     def _masked(self, body: ev.Body) -> JsonObject:
-        return body.payload(lambda fields: self.masker.value(to_json(fields)))
+        return body.payload(lambda value: self.masker.value(to_json(value)))
 
     def _sync(self, operation: Callable[[str, int], JsonObject]) -> JsonObject:
         """Do one ledger operation, and take in the events that it returns."""

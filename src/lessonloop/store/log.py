@@ -16,6 +16,7 @@ from lessonloop.core.record import RunRecord
 from lessonloop.core.values import Json, canonical
 from lessonloop.store.database import Database
 
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 FORGOTTEN = "forgotten"
 # The status, for good, of a run made by `eval` or `learn`. Lists, the queue and the owner skip it.
 TRIAL = "trial"
@@ -78,19 +79,22 @@ class Log:
 
     def append(self, run: str, attempt: int, author: str, body: ev.Body) -> ev.Event:
         with self.database.transaction():
-            last = self._head(run)
-            if last["tenant"] is None:
-                raise StoreError(f"Run {run} has been forgotten, so nothing can be added to it.")
-            event = self._insert(
-                run, last["seq"] + 1, last["hash"], last["tenant"], last["agent"], attempt, author, body
-            )
+            return self.append_after(self.head(run), attempt, author, body)
+
+    def append_after(self, head: sqlite3.Row, attempt: int, author: str, body: ev.Body) -> ev.Event:
+        """In the transaction that read `head`."""
+        run, seq, previous, tenant, agent = head
+        if tenant is None:
+            raise StoreError(f"Run {run} has been forgotten, so nothing can be added to it.")
+        event = self._insert(run, seq + 1, previous, tenant, agent, attempt, author, body)
+        if not isinstance(body, ev.CallDecided | ev.CallFinished):
             self._index(event)
         return event
 
     def link(self, kind: str, run: str) -> None:
         """Record the run's head in the store-wide chain."""
         with self.database.transaction():
-            head = self._head(run)
+            head = self.head(run)
             last = self.database.row("SELECT seq, hash FROM chain ORDER BY seq DESC LIMIT 1")
             fields = (last["seq"] + 1 if last else 1, kind, run, head["seq"], head["hash"], time.time())
             self.database.execute(
@@ -202,8 +206,8 @@ class Log:
         row = self.database.row("SELECT payload FROM events WHERE run = ? AND seq = ?", (run, seq))
         return json.loads(row["payload"])["text"] if row and row["payload"] else None
 
-    def _head(self, run: str) -> sqlite3.Row:
-        sql = "SELECT seq, hash, tenant, agent FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
+    def head(self, run: str) -> sqlite3.Row:
+        sql = "SELECT run, seq, hash, tenant, agent FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
         if (row := self.database.row(sql, (run,))) is None:
             raise StoreError(f"Run {run} has no events. Run `lessonloop audit verify`.")
         return row
@@ -221,7 +225,7 @@ class Log:
     ) -> ev.Event:
         # Masked here too, so that no way into the log can miss it.
         fields = body.payload(mask)
-        payload, salt, at = json.dumps(fields, ensure_ascii=False), secrets.token_hex(16), time.time()
+        payload, salt, at = _encode(fields), secrets.token_hex(16), time.time()
         digest = event_digest(salt, tenant, agent, author, payload)
         chained = (run, seq, body.type, attempt, at, digest)
         self.database.execute(
