@@ -159,7 +159,7 @@ class Gate:
                 return None
             logger.info(
                 "Gate, %s: %s with, %s without.",
-                ", ".join(id[:8] for id in ids),
+                ids[0][:8] if len(ids) == 1 else f"a batch of {len(ids)}",
                 tried.status,
                 without.status,
             )
