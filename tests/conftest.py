@@ -10,12 +10,14 @@ settings.register_profile(
 settings.load_profile("quick")
 
 FOREIGN = ("OPENAI_", "ANTHROPIC_", "AWS_", "AZURE_", "GOOGLE_", "GEMINI_", "CLAUDE", "LESSONLOOP_")
+FOREIGN += ("CODEX_", "CURSOR_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "TEMPORAL_", "PG")
 MODEL_CACHE = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run tests that download models")
     parser.addoption("--data", type=Path, help="the folder of public data sets")
+    parser.addoption("--programs", type=Path, help="the folder that `start.py programs` installed into")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -46,3 +48,12 @@ def data(request):
     if folder is None:
         pytest.skip("needs the public data sets: pass --data=FOLDER")
     return request.config.invocation_params.dir / folder
+
+
+@pytest.fixture(scope="session")
+def programs(request):
+    """The `bin` folder that holds PostgreSQL, Temporal and OpenSearch."""
+    folder = request.config.getoption("--programs")
+    if folder is None:
+        pytest.skip("needs PostgreSQL, Temporal or OpenSearch: pass --programs=FOLDER")
+    return request.config.invocation_params.dir / folder / "bin"

@@ -151,6 +151,7 @@ def test_a_store_at_the_first_revision_migrates_with_its_runs():
         for table in ("settings", "runs", "events", "chain"):
             columns = ", ".join(row[1] for row in old.execute(f"PRAGMA main.table_info({table})"))
             old.execute(f"REPLACE INTO main.{table} SELECT {columns} FROM now.{table}")
+        old.execute("DELETE FROM main.settings WHERE name != 'hash_key'")
 
     owner, store = Owner("runs.db"), Store("runs.db")
     assert owner.run(run.id) == run

@@ -91,7 +91,12 @@ def event_text(event: ev.Event) -> str | None:
         case ev.CallStarted(tool=tool) if tool == ACTOR_STEP:
             return f"actor command: {body.args.get('purpose', 'act')} [{body.rule}]"
         case ev.CallStarted():
-            return f"{_call(body)} [{f'approved as {body.approval}' if body.approval else body.rule}]"
+            rule = f"approved as {body.approval}" if body.approval else body.rule
+            guards = (
+                f" [guard {it['id']}@{it['version']}, {it['mode']}: {it['reason']}]"
+                for it in body.guards or ()
+            )
+            return f"{_call(body)} [{rule}]{''.join(guards)}"
         case ev.CallDenied():
             return f"{_call(body)} denied [{body.rule}]: {body.reason}"
         case ev.CallRepeated():
@@ -107,6 +112,9 @@ def event_text(event: ev.Event) -> str | None:
         case ev.ApprovalAnswered():
             answer = f"{body.id} {'approved' if body.approved else 'denied'} by {event.author}"
             return f"{answer}: {body.reason}" if body.reason else answer
+        case ev.Escalated():
+            reduced = f", and {body.tool} dropped to {body.reduced_to}" if body.reduced_to else ""
+            return f"mistake {body.mistake} went to the owner as {body.id}{reduced}"
         case ev.ModelFailed():
             return f"the {body.role}'s model failed: {body.error}"
         case ev.Planned():

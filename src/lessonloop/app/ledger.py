@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterable
 
 from lessonloop.app import live
+from lessonloop.app.noticing import notice
 from lessonloop.app.people import take_feedback
 from lessonloop.app.store import Store
 from lessonloop.core import events as ev
@@ -15,7 +16,7 @@ from lessonloop.core.masking import holds_mask
 from lessonloop.core.record import CallRecord, RunRecord
 from lessonloop.core.task import Scope
 from lessonloop.core.values import Json, JsonObject, same_numbers, to_json
-from lessonloop.policy.calls import Call, Moment, answer
+from lessonloop.policy.calls import Boundary, Call, Moment, answer
 from lessonloop.policy.controls import Controls
 from lessonloop.policy.history import History
 from lessonloop.policy.policy import Policy
@@ -72,6 +73,7 @@ class LocalLedger:
             if isinstance(body, ev.FeedbackGiven):
                 take_feedback(self._store, history, stored[0])
             live.notice(self._store, history, stored[0])
+            stored += self._noticed(history, stored[0])
             earlier = history.events[after:]
         return self._stored(history, earlier, stored)
 
@@ -89,15 +91,17 @@ class LocalLedger:
 
     def decide(self, run: str, call: JsonObject, after: int) -> JsonObject:
         asked = Call(**call)
-        args_hash = self._args_hash(run, "" if asked.kind == "plan" else asked.tool, asked.matched)
+        args_hash = self.args_hash(run, "" if asked.kind == "plan" else asked.tool, asked.matched)
         with self._store.database.transaction():
             history = self._history(head := self._log.head(run))
-            found = answer(
-                asked, history, self._policy, self._controls, Moment(time.time(), args_hash, _approval_id())
-            )
+            restrictions = self._store.restrictions(history.scope.tenant, history.scope.agent)
+            boundary = Boundary(self._policy, self._controls, restrictions)
+            found = answer(asked, history, boundary, Moment(time.time(), args_hash, _approval_id()))
             stored = (
                 [self._log.append_after(head, asked.attempt, "actor", found.event)] if found.event else []
             )
+            if found.do == "deny":
+                stored += self._noticed(history, stored[0])
             earlier = history.events[after:]
         return {
             "do": found.do,
@@ -109,7 +113,7 @@ class LocalLedger:
 
     def recorded(self, audience: str, tool: str, args: JsonObject) -> JsonObject | None:
         for run in self._log.runs_of_task(audience):
-            args_hash = self._args_hash(run, tool, args)
+            args_hash = self.args_hash(run, tool, args)
             for call in self._log.record(run).calls.values():
                 if call.started.args_hash != args_hash or call.finished is None:
                     continue
@@ -140,7 +144,7 @@ class LocalLedger:
         found = self._log.reflections(query["audience"], query["window"]) if query["window"] else []
         return {**self._quoted(chosen, found), "on_trial": on_trial}
 
-    def _args_hash(self, run: str, tool: str, args: JsonObject) -> str:
+    def args_hash(self, run: str, tool: str, args: JsonObject) -> str:
         return self.fingerprint([run, tool, same_numbers(args)])
 
     def quote(self, lessons: list[JsonObject], reflections: list[JsonObject]) -> JsonObject:
@@ -169,10 +173,17 @@ class LocalLedger:
     def _stored(self, history: History, earlier: list[ev.Event], stored: list[ev.Event]) -> list[JsonObject]:
         """After the commit. Applying the events here saves reading them back."""
         with self._store.database.exclusive():
+            if self._store.database.in_transaction:  # the caller's, which may yet be rolled back
+                self._histories.pop(history.id, None)
+                return _as_json(earlier + stored)
             for event in stored:
                 if event.seq == len(history.events) + 1:
                     history.apply(event)
         return _as_json(earlier + stored)
+
+    def _noticed(self, record: RunRecord, event: ev.Event) -> list[ev.Event]:
+        escalated = notice(self._store, self._policy, record, event)
+        return [self._log.append(record.id, event.attempt, "loop", escalated)] if escalated else []
 
     def _hand_to_owner(self, record: RunRecord, call: CallRecord, cause: str | None) -> list[ev.Event]:
         if any(item.asked.call == call.seq for item in record.approvals.values()):

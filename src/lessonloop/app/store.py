@@ -5,24 +5,46 @@ import os
 from lessonloop.core.errors import SetupError
 from lessonloop.core.lesson import Lesson
 from lessonloop.core.run import run_from
+from lessonloop.policy.guards import Restrictions
 from lessonloop.search import Recall, embedder_from
-from lessonloop.store.claims import Claims
-from lessonloop.store.database import Database
+from lessonloop.store.authority import AuthorityStore
+from lessonloop.store.claims import claims_for
+from lessonloop.store.database import open_database
+from lessonloop.store.filters import restrictions_stamp
+from lessonloop.store.guards import GuardStore
 from lessonloop.store.lessons import LessonStore
 from lessonloop.store.log import Log
+from lessonloop.store.mistakes import MistakeStore
 from lessonloop.store.trials import TrialStore
+
+_CACHED_SCOPES = 1024
 
 
 class Store:
     """Building one opens nothing."""
 
     def __init__(self, location: str | os.PathLike[str], embedder: str | None = None) -> None:
-        self.database = Database(location)
+        self.database = open_database(location)
         self.log = Log(self.database)
-        self.claims = Claims(self.database.path)
+        self.claims = claims_for(self.database)
         self.lessons = LessonStore(self.database)
         self.trials = TrialStore(self.database)
         self.search = Recall(self.lessons, embedder_from(embedder))
+        self.mistakes = MistakeStore(self.log)
+        self.guards = GuardStore(self.database)
+        self.authority = AuthorityStore(self.database)
+        self._restrictions: dict[tuple[str, str], tuple[str, Restrictions]] = {}
+
+    def restrictions(self, tenant: str, agent: str) -> Restrictions:
+        """As they stand now, whichever process changed them."""
+        stamp, known = restrictions_stamp(self.database), self._restrictions.get((tenant, agent))
+        if known is None or known[0] != stamp:
+            if len(self._restrictions) >= _CACHED_SCOPES:
+                self._restrictions.clear()
+            reductions = self.authority.reductions(tenant=tenant, agent=agent)
+            known = stamp, Restrictions(self.guards.running(tenant, agent), reductions)
+            self._restrictions[tenant, agent] = known
+        return known[1]
 
     def lesson_at(self, id: str, version: int) -> Lesson | None:
         """As an attempt saw it, or None if it has been erased."""

@@ -32,11 +32,27 @@ _COMMANDS = {
         "reflections": ("reflections:app", "Read the reflections on a task."),
         "trials": ("trials:app", "Try a lesson on a share of real runs."),
     },
+    "Mistakes": {
+        "import": ("importing:import_traces", "Read other agents' logs."),
+        "mistakes": ("mistakes:mistakes", "Group failures by tool and cause."),
+        "review": ("review:review", "Compare what a run was meant to do with what it did."),
+        "guards": ("guards:app", "Turn a mistake into a check before the call."),
+        "regress": ("regress:app", "Check that past mistakes stay fixed."),
+    },
     "Control": {
         "approvals": ("approvals:app", "Answer what waits for the owner."),
-        "policy": ("policy:app", "Check a policy file."),
+        "escalations": ("authority:escalations", "Read and close mistakes that went to the owner."),
+        "authority": ("authority:app", "See, reduce and restore what an agent may do."),
+        "policy": ("policy:app", "Check a policy file, or replay it over past runs."),
         "audit": ("audit:app", "Verify the log."),
         "forget": ("audit:forget", "Erase runs, and all that came from them."),
+    },
+    "Connect": {
+        "hooks": ("hooks:app", "Set up Claude Code, Codex or Cursor."),
+        "mcp": ("mcp:mcp", "Serve recall and guards to an MCP client."),
+        "serve": ("serve:serve", "Open the review app and the HTTP API."),
+        "tokens": ("tokens:app", "Make and revoke tokens for the server."),
+        "store": ("store:app", "Upgrade, copy and back up the store."),
     },
 }
 _EVERYWHERE = (

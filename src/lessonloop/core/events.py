@@ -19,8 +19,9 @@ from lessonloop.core.verdict import Source, Verdict
 
 Status = Literal["passed", "failed", "unknown", "waiting"]
 # "fault" is a time-out or outage. The last two are "outcome unknown": a call that must not be
-# repeated "raised" something other than ToolRefused, or was "lost" with its process.
-CallOutcome = Literal["ok", "refused", "failed", "fault", "raised", "lost"]
+# repeated "raised" something other than ToolRefused, or was "lost" with its process. In another
+# program, a person may have "declined" a call, or it may have been "cancelled" before it ran.
+CallOutcome = Literal["ok", "refused", "failed", "fault", "declined", "cancelled", "raised", "lost"]
 ApprovalKind = Literal["call", "plan", "outcome"]
 
 _BODIES: dict[str, type["Body"]] = {}
@@ -63,6 +64,7 @@ class RunStarted(Body):
     setup: JsonObject = field(default_factory=dict)
     audience: str = ""  # a keyed hash of the scope and the task's key
     trial: str | None = None  # "eval", "gate" or "learn", for a run that is no real work
+    source: str | None = None  # the format that it was imported from, or the program that ran it
 
 
 @dataclass(eq=False, repr=False)
@@ -135,6 +137,9 @@ class CallDecided(Body):
 class CallStarted(CallDecided):
     effect: Effect | None
     approval: str | None = None
+    guards: list[JsonObject] | None = None  # that objected and let it run: id, version, mode, reason
+    outside: bool = False  # another program runs the tool, and reports the result
+    call_id: str | None = None  # that program's name for the call
 
 
 @dataclass(eq=False, repr=False)
@@ -189,8 +194,18 @@ class ApprovalAnswered(Body):
 
 
 @dataclass(eq=False, repr=False)
+class Escalated(Body):
+    unmasked = ("id", "mistake")
+
+    id: str
+    mistake: str
+    tool: str | None
+    reduced_to: str | None  # "ask" or "deny", if the agent lost authority over the tool
+
+
+@dataclass(eq=False, repr=False)
 class OwnerTold(Body):
-    """The webhook for this approval was delivered."""
+    """The webhook for this approval or escalation was delivered."""
 
     id: str
 

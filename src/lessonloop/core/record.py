@@ -44,7 +44,8 @@ class CallRecord:
 
     @property
     def repeatable(self) -> bool:
-        return self.started.effect in ("read", "write")
+        """An outside tool whose effect nobody declared is left to the program that runs it."""
+        return self.started.effect in ("read", "write") or (self.started.outside and not self.started.effect)
 
     @property
     def unknown(self) -> bool:
@@ -142,6 +143,7 @@ class RunRecord:
         self.calls: dict[int, CallRecord] = {}
         self.approvals: dict[str, ApprovalRecord] = {}
         self.usage: defaultdict[str, Usage] = defaultdict(Usage)
+        self.failed_tools: set[str] = set()
         self.steps = 0
         self.seconds = 0.0  # spent working: waiting for the owner is left out
         self.stopped: ev.RunStopped | None = None
@@ -216,6 +218,8 @@ class RunRecord:
             call.settled = body
         else:
             call.finished = body
+            if body.outcome != "ok":
+                self.failed_tools.add(call.started.tool)
         if was_unknown and not call.unknown:
             for approval in self.approvals.values():
                 approval.used |= approval.asked.call == call.seq

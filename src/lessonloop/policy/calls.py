@@ -11,6 +11,7 @@ from lessonloop.core.record import CallRecord
 from lessonloop.core.tools import Effect, stricter_effect
 from lessonloop.core.values import JsonObject
 from lessonloop.policy.controls import Controls
+from lessonloop.policy.guards import Restrictions
 from lessonloop.policy.history import History
 from lessonloop.policy.policy import Facts, Policy
 
@@ -26,12 +27,14 @@ class Call:
     task: JsonObject
     effect: Effect | None = None
     # "own" is a command actor's turn, "plan" a plan put up for approval, "missing" no tool at all.
-    kind: Literal["tool", "own", "plan", "missing"] = "tool"
+    # An "outside" tool is run by another program, which reports the result.
+    kind: Literal["tool", "outside", "own", "plan", "missing"] = "tool"
     # The call may be replayed, but must not start: the run is "parked" or its budget is "spent".
     hold: Literal["parked", "spent"] | None = None
     diverged: bool = False  # a resumed actor has not asked again for an effect that it had caused
     approval_seconds: float = 0.0
     stand_in: bool = False  # in a trial, with no test environment: only a read may really run
+    call_id: str | None = None
 
 
 @dataclass
@@ -52,15 +55,25 @@ class Moment:
     approval_id: str  # for the request, if one is made
 
 
-def answer(call: Call, history: History, policy: Policy, controls: Controls, moment: Moment) -> Answer:
+@dataclass
+class Boundary:
+    """All that can stop a call."""
+
+    policy: Policy
+    controls: Controls
+    restrictions: Restrictions
+
+
+def answer(call: Call, history: History, boundary: Boundary, moment: Moment) -> Answer:
     if recorded := _recorded(call, history, moment):
         return recorded
     if call.hold == "spent":
         return Answer("hold")
 
+    policy = boundary.policy
     effect = stricter_effect(call.effect, policy.effect(call.tool, history.scope.agent))
     shared = (call.tool, call.masked_args, moment.args_hash, call.nth, policy.hash)
-    twins = [] if effect in ("read", "write") else history.calls_like.get(moment.args_hash, [])
+    twins = [] if _repeatable(call, effect) else history.calls_like.get(moment.args_hash, [])
     if doubtful := next((twin for twin in twins if twin.unknown), None):
         return _wait_for_outcome(history, doubtful)
     done = [twin for twin in twins if twin.happened and twin.attempt < call.attempt]
@@ -68,7 +81,19 @@ def answer(call: Call, history: History, policy: Policy, controls: Controls, mom
         repeated = ev.CallRepeated(*shared, "once", done[call.nth].seq)
         return Answer("hold") if call.hold else Answer("replay", repeated)
 
-    decision = strictest(_decisions(call, effect, twins, history, policy, controls))
+    facts = history.facts(call.tool, call.args, call.task, moment.args_hash, moment.now)
+    objections = boundary.restrictions.objections(facts) if call.kind in ("tool", "outside") else []
+    decision = strictest(
+        (
+            *_decisions(call, effect, facts, history, boundary),
+            *boundary.restrictions.decisions(call.tool, objections),
+            *(
+                ()
+                if _repeatable(call, effect) or call.kind == "plan"
+                else _once(call, effect, twins, history)
+            ),
+        )
+    )
     approval = history.latest_approval.get(moment.args_hash)
     state = approval.state(moment.now) if approval else None
     if approval and approval.answer and state == "denied" and decision.outcome != "deny":
@@ -89,7 +114,15 @@ def answer(call: Call, history: History, policy: Policy, controls: Controls, mom
     used = approval.asked.id if approval and state in ("approved", "waiting") else None
     if call.kind == "plan":
         return Answer("run", ev.Planned(call.masked_args["plan"], used))
-    return Answer("stand_in" if stand_in else "run", ev.CallStarted(*shared, decision.rule, effect, used))
+    guards = [vars(objection) for objection in objections] or None
+    started = ev.CallStarted(
+        *shared, decision.rule, effect, used, guards, call.kind == "outside", call.call_id
+    )
+    return Answer("stand_in" if stand_in else "run", started)
+
+
+def _repeatable(call: Call, effect: Effect | None) -> bool:
+    return effect in ("read", "write") or (call.kind == "outside" and effect is None)
 
 
 def _recorded(call: Call, history: History, moment: Moment) -> Answer | None:
@@ -111,12 +144,7 @@ def _wait_for_outcome(history: History, call: CallRecord) -> Answer:
 
 
 def _decisions(
-    call: Call,
-    effect: Effect | None,
-    twins: list[CallRecord],
-    history: History,
-    policy: Policy,
-    controls: Controls,
+    call: Call, effect: Effect | None, facts: Facts, history: History, boundary: Boundary
 ) -> Iterator[Decision]:
     if call.kind == "plan":
         yield Decision("ask", "plan", "Plans need the owner's approval.")
@@ -124,29 +152,21 @@ def _decisions(
     if call.kind == "missing":
         yield Decision("deny", "tools", f"There is no tool named {call.tool}.")
     narrowed = history.started.tools
-    if call.kind == "tool" and narrowed is not None and call.tool not in narrowed:
+    if call.kind in ("tool", "outside") and narrowed is not None and call.tool not in narrowed:
         yield Decision("deny", "narrowed", f"This run may not use {call.tool}.")
-    if holds_mask(call.args):
+    # Where the owner has set nothing, another program's calls are only logged.
+    watching = call.kind == "outside" and not (boundary.policy.is_set or boundary.restrictions.enforced)
+    if holds_mask(call.args) and not (call.kind == "outside" and effect != "irreversible"):
         yield Decision("deny", "masked", "An argument holds a masked value in place of the real one.")
-
-    scope = history.scope
-    facts = Facts(
-        tool=call.tool,
-        args=call.args,
-        agent=scope.agent,
-        tenant=scope.tenant,
-        user=scope.user,
-        task=call.task,
-        history=history.entries,
-        count=history.count,
-        last=history.last,
-    )
-    yield policy.decide(facts, own=call.kind == "own")
-
-    if effect != "read" and (control := controls.named_in(call.args)):
+    if call.kind == "outside" and not boundary.policy.is_set:
+        yield Decision("allow", "no policy")
+    else:
+        yield boundary.policy.decide(facts, own=call.kind == "own")
+    if effect != "read" and not watching and (control := boundary.controls.named_in(call.args)):
         yield Decision("ask", "controls", f"The call names {control}, which only the owner may change.")
-    if effect in ("read", "write"):
-        return
+
+
+def _once(call: Call, effect: Effect | None, twins: list[CallRecord], history: History) -> Iterator[Decision]:
     if call.tool in history.in_doubt:
         yield Decision("ask", "once", f"An earlier call to {call.tool} had an unknown outcome.")
     if call.diverged:

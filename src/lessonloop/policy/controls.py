@@ -13,7 +13,7 @@ from lessonloop.core.values import Json, strings_in
 _ALWAYS = (
     r"lessonloop\.toml",
     r"\.lessonloop",
-    r"lessonloop\s+(?:approvals|forget|feedback|lessons\s+(?!list|show|search)\w+)",
+    r"lessonloop\s+(?:approvals|forget|feedback|tokens|(?:lessons|guards|authority|escalations|hooks)\s+(?!list|show|search)\w+)",
 )
 
 

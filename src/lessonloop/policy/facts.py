@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lessonloop.core.task import DEFAULT
-from lessonloop.core.values import MAX_DEPTH, Json, JsonObject, to_json
+from lessonloop.core.values import MAX_DEPTH, Json, JsonObject, strings_in, to_json
 from lessonloop.policy.references import Reference
 
 
@@ -23,6 +23,21 @@ class Facts:
     history: Sequence[JsonObject] = ()  # tool, args, result, ok, attempt
     count: Mapping[str, int] = field(default_factory=dict)
     last: Mapping[str, JsonObject] = field(default_factory=dict)
+    sources: Sequence[Json] = ()  # tasks, and results of calls that worked
+    repeats: str | None = None  # why this very call has just failed, if nothing has changed since
+
+    def seen(self) -> list[str]:
+        """The strings among the arguments that a task or an earlier result holds, as whole words."""
+        text = "\n".join(strings_in([self.task.get("text"), self.task.get("data"), *self.sources]))
+        values = dict.fromkeys(strings_in(self.args, keys=False))
+        return [value for value in values if value and _holds_word(text, value)]
+
+
+def _holds_word(text: str, word: str) -> bool:
+    at = text.find(word)
+    while at >= 0 and (text[at - 1 : at].isalnum() or text[at + len(word) : at + len(word) + 1].isalnum()):
+        at = text.find(word, at + 1)
+    return at >= 0
 
 
 class Selection:

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from lessonloop.core import events as ev
 from lessonloop.core.record import ApprovalRecord, CallRecord, RunRecord
 from lessonloop.core.values import Json, JsonObject, to_json
+from lessonloop.policy.facts import Facts
+from lessonloop.policy.repeats import Repeats
 
 
 class History(RunRecord):
@@ -24,7 +26,25 @@ class History(RunRecord):
         self.in_doubt: set[str] = set()  # tools that have had an unknown outcome
         self.first_done: dict[str, int] = {}  # by tool, the first attempt in which it took effect
         self.running: dict[int, CallRecord] = {}
+        self._sources: list[Json] = []
+        self._repeats = Repeats()
         super().__init__(events)
+
+    def facts(self, tool: str, args: JsonObject, task: JsonObject, args_hash: str, now: float) -> Facts:
+        """They share this history's lists, so use them before the next event is applied."""
+        return Facts(
+            tool=tool,
+            args=args,
+            agent=self.scope.agent,
+            tenant=self.scope.tenant,
+            user=self.scope.user,
+            task=task,
+            history=self.entries,
+            count=self.count,
+            last=self.last,
+            sources=self._sources,
+            repeats=self._repeats.cause(args_hash, now),
+        )
 
     def apply(self, event: ev.Event) -> None:
         super().apply(event)
@@ -35,6 +55,10 @@ class History(RunRecord):
             self._start(self.calls[event.seq])
         elif isinstance(body, ev.CallFinished | ev.CallSettled):
             self._update(self.calls[body.call])
+            self._repeats.finished(self.calls[body.call], event.at)
+        elif isinstance(body, ev.AttemptStarted) and body.task:
+            self._sources += [body.task["text"], body.task.get("data")]
+            self._repeats.turn(body.task["text"])
         elif isinstance(body, ev.ApprovalRequested) and body.kind != "outcome":
             self.latest_approval[body.args_hash] = self.approvals[body.id]
 
@@ -55,6 +79,7 @@ class History(RunRecord):
         if call.unknown:
             self.in_doubt.add(tool)
         if call.happened:
+            self._sources.append(call.result)
             self.first_done[tool] = min(call.attempt, self.first_done.get(tool, call.attempt))
 
 

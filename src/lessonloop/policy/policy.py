@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from lessonloop.core.decision import Decision, strictest
 from lessonloop.core.errors import SetupError
@@ -58,6 +59,11 @@ class Policy:
         return cls(document, None, False)
 
     @property
+    def is_set(self) -> bool:
+        """False for what `for_tools` gives, which no owner wrote."""
+        return self._has_file
+
+    @property
     def hash(self) -> str:
         """Of the settings. Comments, layout, encoding and order do not change it."""
         return self._document.hash
@@ -85,6 +91,14 @@ class Policy:
 
     def sensitive(self, tool: str, agent: str) -> bool:
         return any(section.tools.get(tool, _UNSET).sensitive for section in self._sections(agent))
+
+    def after_mistake(self, tool: str, agent: str) -> Literal["ask", "deny"] | None:
+        """What the agent's use of the tool drops to when a mistake with it is escalated."""
+        sections = self._sections(agent)
+        chosen = {
+            section.tools.get(tool, _UNSET).after_mistake or section.after_mistake for section in sections
+        }
+        return "deny" if "deny" in chosen else "ask" if "ask" in chosen else None
 
     def may_use(self, tool: str, agent: str) -> bool:
         """False if a setting, or a rule with no `when`, denies every call."""

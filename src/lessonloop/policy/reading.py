@@ -21,8 +21,8 @@ MAX_RULES = 1000
 MAX_WHEN = 10_000
 
 _DECISIONS = ("allow", "ask", "deny")
-_SECTION = {"default": str, "tools": dict, "rules": list}
-_TOOL = {"decision": str, "effect": str, "sensitive": bool}
+_SECTION = {"default": str, "tools": dict, "rules": list, "after_mistake": str}
+_TOOL = {"decision": str, "effect": str, "sensitive": bool, "after_mistake": str}
 _RULE = dict.fromkeys(("name", "tool", "when", "decision", "reason"), str)
 _KINDS = {str: "text in quotes", bool: "true or false", dict: "a table", list: "an array of tables"}
 
@@ -32,6 +32,7 @@ class ToolSettings:
     decision: Outcome | None = None
     effect: Effect | None = None
     sensitive: bool = False
+    after_mistake: Outcome | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Section:
     tools: Mapping[str, ToolSettings] = field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
     place: Place = ()
+    after_mistake: Outcome | None = None
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,7 @@ class _Reader:
                 self._choice(valid, at, "decision", _DECISIONS),
                 self._choice(valid, at, "effect", EFFECTS),
                 valid.get("sensitive", False),
+                self._choice(valid, at, "after_mistake", _DECISIONS[1:]),
             )
         entries = table.get("rules", [])
         self._rule_count += len(entries)
@@ -156,7 +159,9 @@ class _Reader:
             self._report((*place, "rules"), f"a policy can have at most {MAX_RULES:,} rules.")
             entries = []
         rules = [self._rule(entry, (*place, "rules", index), taken) for index, entry in enumerate(entries)]
-        return Section(self._choice(table, place, "default", _DECISIONS), tools, tuple(rules), place)
+        default = self._choice(table, place, "default", _DECISIONS)
+        after_mistake = self._choice(table, place, "after_mistake", _DECISIONS[1:])
+        return Section(default, tools, tuple(rules), place, after_mistake)
 
     def _tool_name(self, name: str, place: Place) -> None:
         """A pattern would match no tool, and a rule that never matches is a silent hole."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-VARIABLES = ("tool", "args", "agent", "tenant", "user", "task", "history", "count", "last")
+VARIABLES = ("tool", "args", "agent", "tenant", "user", "task", "history", "count", "last", "seen")
 
 _TOKEN = re.compile(
     r"""//[^\n]*

@@ -35,6 +35,7 @@ def _environment() -> Any:
         **dict.fromkeys(("args", "task", "last"), kind.Map(kind.STRING, kind.DYN)),
         **dict.fromkeys(("count", _ZEROED), kind.Map(kind.STRING, kind.INT)),
         "history": kind.List(kind.DYN),
+        "seen": kind.List(kind.DYN),
         "user": kind.DYN,
     }
     return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
@@ -126,6 +127,7 @@ class RuleSet:
         self._selection = Selection(reference for reference in read if reference not in counts)
         self._counted = {reference.path[1] for reference in counts if len(reference.path) > 1}
         self._counts_any = any(len(reference.path) == 1 for reference in counts)
+        self._reads_seen = any(reference.path[0] == "seen" for reference in read)
         self._typed = {
             rule.name: [ref for ref in rule.references if ref.compared_to and ref.path[0] == "args"]
             for rule in self._rules
@@ -160,6 +162,8 @@ class RuleSet:
 
     def _variables(self, facts: Facts, with_nul: list[str]) -> dict[str, Json]:
         variables: dict[str, Json] = self._selection.take(vars(facts), with_nul) or {}
+        if self._reads_seen:
+            variables |= self._selection.take({"seen": facts.seen()}, with_nul)
         if self._counted or self._counts_any:
             names = (*self._counted, facts.tool, *facts.count) if self._counts_any else self._counted
             variables[_ZEROED] = {name: facts.count.get(name, 0) for name in names if name.isprintable()}
@@ -203,7 +207,7 @@ def _shown(reference: Reference, value: Json) -> str:
 def _cause(rule: Rule, facts: Facts, kind: str, result: Json) -> str:
     def inputs() -> Iterator[str]:
         for reference in rule.references:
-            if reference.use == "value" and reference.path[0] not in ("count", "history"):
+            if reference.use == "value" and reference.path[0] not in ("count", "history", "seen"):
                 yield _shown(reference, _lookup(facts, reference.path))
 
     cause = _plain(str(result)) if kind == "ERROR" else f"it gave {kind.lower()}, not true or false"

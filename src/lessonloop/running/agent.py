@@ -80,10 +80,10 @@ async def _park_the_rest(work: Work, calls: Sequence[ToolCall]) -> None:
 
 
 async def _answer(work: Work, call: ToolCall) -> str:
-    """What the model is told of a call: its result or error, and any reflection on that step."""
+    """What the model is told of a call: its result or error, and any warning or reflection on that step."""
     if call.unreadable is not None:
         return "Error: the arguments must be one JSON object."
-    before = work.guidance.reflections
+    before, warned = work.guidance.reflections, len(work.guidance.warnings)
     try:
         text = as_text(await call_tool(work, call.tool, call.args, invoke))
     except (Halt, StoreError):
@@ -92,6 +92,7 @@ async def _answer(work: Work, call: ToolCall) -> str:
         if work.session.stuck:
             raise
         text = f"Error: {describe(error)}"
+    text += "".join(f"\nWarning about {warning}" for warning in work.guidance.warnings[warned:])
     if work.guidance.reflections is not before:
         text += f"\nYour note on this step: {work.guidance.reflections[-1]}"
     return text

@@ -42,7 +42,8 @@ class Pending:
 class Calling:
     """The tool calls of one attempt."""
 
-    def __init__(self, session: Session, attempt: int, task: Task) -> None:
+    def __init__(self, session: Session, attempt: int, task: Task, warnings: list[str]) -> None:
+        self._warnings = warnings
         self._session = session
         self._attempt = attempt
         self._task = to_json(task)
@@ -202,6 +203,8 @@ class Calling:
                     f"masked value: {name} needs a secret from a result, which the log does not keep"
                 )
             raise ToolDenied(f"{name} was denied. {denied.reason}")
+        if isinstance(started := pending.step.body, ev.CallStarted) and started.guards:
+            self._warnings += [f"{name}: {it['reason']}" for it in started.guards if it["mode"] == "warn"]
         if answer["do"] == "stand_in" and pending.tool is not None:
             pending.tool, pending.args = Tool(lambda: self._recorded_result(pending), name=name), {}
         return answer["do"] in ("run", "stand_in")

@@ -23,6 +23,7 @@ class Guidance:
     feedback: str = ""
     repeated: bool = False
     effects: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # from guards, on this attempt's calls so far
     plan: str = ""
     prompts: dict[str, str] = field(default_factory=dict)  # overrides that are kept as lessons, by name
 
@@ -32,7 +33,7 @@ class Guidance:
         A small model ignores advice that comes under a heading, and gets its examples as chat turns.
         """
         if small:
-            advice = dict.fromkeys([*self.rules, self.feedback, *self.reflections])
+            advice = dict.fromkeys([*self.rules, self.feedback, *self.reflections, *self.warnings])
             rest = Guidance(previous=self.previous, effects=self.effects, plan=self.plan).text()
             return "\n".join(filter(None, [rest, *advice]))
         shown = [example["text"] for example in reversed(self.examples)]
@@ -44,6 +45,7 @@ class Guidance:
             ("Your last attempt failed:", self.feedback),
             ("Your notes from earlier attempts:", _bullets(self.reflections)),
             ("Your last two attempts were the same.", "Do something different." if self.repeated else ""),
+            ("Warnings about your calls:", _bullets(self.warnings)),
             ("Your plan:", self.plan),
         )
         return "\n\n".join(f"{heading}\n{body}" for heading, body in sections if body)

@@ -8,15 +8,16 @@ import time
 from collections.abc import AsyncIterator, Sequence
 
 from lessonloop.core import events as ev
-from lessonloop.core.errors import Halt, SetupError, StoreError, describe
+from lessonloop.core.errors import Halt, SetupError
 from lessonloop.core.masking import Masker, holds_mask
 from lessonloop.core.record import RunRecord
 from lessonloop.core.run import Run, run_from, status_of
 from lessonloop.core.task import Scope, Task
-from lessonloop.core.threads import in_thread, off_the_caller
+from lessonloop.core.threads import off_the_caller
 from lessonloop.core.values import to_json
 from lessonloop.running.agent import Agent
 from lessonloop.running.attempt import Attempt
+from lessonloop.running.notifying import notify
 from lessonloop.running.reflection import reflect, wants_reflection
 from lessonloop.running.retry import end, evaluate, recall, retry
 from lessonloop.running.session import Session, audience, logger, read
@@ -203,24 +204,4 @@ async def _stop(session: Session, reason: str) -> None:
         session.log(0, ev.RunStopped("waiting", session.waiting))
     else:
         session.log(0, ev.RunStopped(status_of(record), reason))
-    await _notify(session)
-
-
-async def _notify(session: Session) -> None:
-    """The webhook says that something waits. Arguments stay in the store."""
-    record, webhook = session.record, session.setup.oversight.webhook
-    for approval in record.waiting(time.time()) if webhook else ():
-        assert webhook is not None
-        asked = approval.asked
-        data = {"run": record.id, "tenant": record.scope.tenant, "agent": record.scope.agent}
-        data |= {name: getattr(asked, name) for name in ("id", "kind", "tool", "rule", "expires_at")}
-        told = any(isinstance(e.body, ev.OwnerTold) and e.body.id == asked.id for e in record.events)
-        try:
-            if not told:
-                await in_thread(webhook.send, {"type": "approval.waiting", "data": data}, asked.id)
-                session.log(0, ev.OwnerTold(asked.id))
-        except StoreError:
-            raise
-        except Exception as error:
-            logger.warning("The webhook failed: %s", session.masker.text(describe(error)))
-            session.log(0, ev.Noted("webhook_failed", describe(error)))
+    await notify(session)

@@ -37,7 +37,7 @@ class Work:
         self.record = session.record.attempts[number]
         self.prompts = session.setup.prompts.overridden(guidance.prompts)
         self.asking = Asking(session, number, self.prompts)
-        self.calling = Calling(session, number, task)
+        self.calling = Calling(session, number, task, guidance.warnings)
 
     @property
     def trace(self) -> str:

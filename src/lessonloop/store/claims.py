@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lessonloop.core.errors import StoreError
+from lessonloop.store.database import Database
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -62,6 +63,10 @@ class Claims:
         # A forked child starts with none, or its `release` would remove the file under its parent.
         # filelock closes the descriptors that the child inherits.
         return self._by_process.setdefault(os.getpid(), _Held())
+
+
+def claims_for(database: Database) -> Claims:
+    return Claims(database.path)
 
 
 def _lock(folder: Path, run: str) -> "BaseFileLock | None":

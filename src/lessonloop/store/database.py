@@ -11,7 +11,8 @@ from typing import Any
 
 from lessonloop.core.errors import SetupError, StoreError
 
-REVISION = "0003"
+_MIGRATIONS = Path(__file__).parent / "migrations" / "versions"
+REVISION = max(path.name[:4] for path in _MIGRATIONS.iterdir() if path.name[0].isdigit())
 BUSY_SECONDS = 60
 
 
@@ -62,6 +63,12 @@ class Database:
             finally:
                 if connection.in_transaction:
                     connection.rollback()
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether this thread is inside `transaction`."""
+        with self._lock:
+            return self._connection().in_transaction
 
     def exclusive(self) -> contextlib.AbstractContextManager[object]:
         """Keeps this process's other threads out, as a transaction does, without touching the file."""
@@ -125,6 +132,10 @@ class Database:
             "SQLITE_BUSY": f" Another process has held it for over {BUSY_SECONDS} seconds.",
         }.get(name, "")
         return StoreError(f"The store {self.path or 'in memory'} failed: {error}.{way_out}")
+
+
+def open_database(location: str | os.PathLike[str]) -> Database:
+    return Database(location)
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:

@@ -10,11 +10,14 @@ from lessonloop.core.record import RunRecord
 from lessonloop.core.values import to_json
 from lessonloop.store.claims import Claims
 from lessonloop.store.database import Database
+from lessonloop.store.filters import matching
+from lessonloop.store.guards import GuardStore
 from lessonloop.store.lessons import LessonStore
 from lessonloop.store.log import FORGOTTEN, TRIAL, Log, event_digest, event_hash
+from lessonloop.store.mistakes import MistakeStore
 
 # A forgotten run's rows in these tables are deleted. Each has a `run` column.
-PER_RUN_TABLES = ("reflections", "approvals", "compared", "live_runs")
+PER_RUN_TABLES = ("reflections", "approvals", "compared", "live_runs", "failures")
 # The columns of `events` that are emptied.
 ERASED_COLUMNS = ("salt", "tenant", "agent", "author", "payload")
 TOMBSTONE_EVENT = "run_forgotten"
@@ -73,6 +76,7 @@ def erase(
             raise SetupError("\n".join(["Nothing was forgotten.", *lines]))
         for row in rows.values():
             _erase_run(log, row, author)
+        _erase_restrictions(log.database, target)
         return runs, _erase_lessons(lessons, target, runs)
 
 
@@ -128,6 +132,7 @@ def _erase_run(log: Log, row: sqlite3.Row, author: str) -> None:
     database, run = log.database, row["id"]
     emptied = ", ".join(f"{column} = NULL" for column in ERASED_COLUMNS)
     database.execute(f"UPDATE events SET {emptied} WHERE run = ?", (run,))
+    MistakeStore(log).remove(run)
     for table in PER_RUN_TABLES:
         database.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
     mark = row["ref"] and _forgotten_ref(log, row["tenant"], row["agent"], row["ref"])
@@ -145,6 +150,18 @@ def _erase_run(log: Log, row: sqlite3.Row, author: str) -> None:
         (*chained, event_hash(previous, *chained), author),
     )
     log.link(TOMBSTONE_LINK, run)
+
+
+def _erase_restrictions(database: Database, target: Target) -> None:
+    """A guard may quote a value from its mistake's runs. One that the owner enforces is the owner's word."""
+    guards = GuardStore(database)
+    guards.erase(
+        "mode NOT IN ('ask', 'deny') AND mistake IS NOT NULL AND mistake NOT IN (SELECT id FROM mistakes)", []
+    )
+    if target.tenant and target.run is None and target.before is None:
+        condition, values = matching(tenant=target.tenant, agent=target.agent)
+        database.execute(f"DELETE FROM reductions WHERE {condition}", values)
+        guards.erase(condition, values)
 
 
 def _erase_lessons(lessons: LessonStore, target: Target, runs: list[str]) -> int:

@@ -106,6 +106,22 @@ class Log:
         rows = self.database.rows("SELECT * FROM events WHERE run = ? AND seq > ? ORDER BY seq", (run, after))
         return [_event(row) for row in rows]
 
+    def event(self, run: str, seq: int) -> ev.Event:
+        if (row := self.database.row("SELECT * FROM events WHERE run = ? AND seq = ?", (run, seq))) is None:
+            raise StoreError(f"Event {seq} of run {run} is missing. Run `lessonloop audit verify`.")
+        return _event(row)
+
+    def result_of(self, run: str, call: int) -> ev.CallFinished | None:
+        """Without reading the whole run."""
+        sql = "SELECT * FROM events WHERE run = ? AND seq > ? AND type = ? ORDER BY seq LIMIT 4"
+        after = call
+        while rows := self.database.rows(sql, (run, after, ev.CallFinished.type)):
+            for event in map(_event, rows):
+                if isinstance(event.body, ev.CallFinished) and event.body.call == call:
+                    return event.body
+                after = event.seq
+        return None
+
     def record(self, run: str) -> RunRecord:
         events = self.events(run)
         if not events or [event.seq for event in events] != list(range(1, len(events) + 1)):

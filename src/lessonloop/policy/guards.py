@@ -1,0 +1,72 @@
+"""What guards and reduced authority say of a call. They can only tighten the policy's decision."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from lessonloop.core.decision import Decision
+from lessonloop.core.guard import ENFORCED, REPEAT, Guard, Mode
+from lessonloop.core.mistake import Reduction
+from lessonloop.policy.facts import Facts
+from lessonloop.policy.rules import Condition, Rule, RuleSet
+
+
+@dataclass(frozen=True)
+class Objection:
+    id: str
+    version: int
+    mode: Mode
+    reason: str
+
+    def decision(self) -> Decision:
+        return Decision(
+            "deny" if self.mode == "deny" else "ask", f"guard {self.id}@{self.version}", self.reason
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def compiled(when: str) -> RuleSet:
+    """Raises SetupError. A match comes back as "deny", and a check that could not be made as "ask"."""
+    return RuleSet([Rule("guard", "deny", condition=Condition(when))])
+
+
+def objection(guard: Guard, facts: Facts) -> Objection | None:
+    """Whatever the guard's mode, so that a proposal can be replayed."""
+    if guard.tool not in (None, facts.tool):
+        return None
+    if guard.id == REPEAT:
+        reason = f"This exact call has just failed ({facts.repeats}), and nothing has changed since."
+        return Objection(guard.id, guard.version, guard.mode, reason) if facts.repeats else None
+    if (decision := compiled(guard.when).decide(facts)) is None:
+        return None
+    if decision.outcome == "deny":
+        return Objection(guard.id, guard.version, guard.mode, guard.reason)
+    # As with a rule, a call does not slip through a broken check. There is nothing to warn of, though.
+    mode: Mode = "ask" if guard.mode in ENFORCED else "shadow"
+    return Objection(guard.id, guard.version, mode, decision.reason.replace('Rule "guard"', "A guard", 1))
+
+
+class Restrictions:
+    """The running guards and the reduced authority of one tenant's agent."""
+
+    def __init__(self, guards: Iterable[Guard] = (), reductions: Iterable[Reduction] = ()) -> None:
+        self.guards = tuple(guards)
+        self.reductions = tuple(reductions)
+        self.enforced = bool(self.reductions) or any(guard.mode in ENFORCED for guard in self.guards)
+
+    def covers(self, tool: str) -> bool:
+        """Whether a call to this tool could be stopped."""
+        return any(reduction.tool == tool for reduction in self.reductions) or any(
+            guard.mode in ENFORCED and guard.tool in (None, tool) for guard in self.guards
+        )
+
+    def objections(self, facts: Facts) -> list[Objection]:
+        return [found for guard in self.guards if (found := objection(guard, facts))]
+
+    def decisions(self, tool: str, objections: Iterable[Objection]) -> Iterator[Decision]:
+        yield from (found.decision() for found in objections if found.mode in ENFORCED)
+        for reduction in self.reductions:
+            if reduction.tool == tool:
+                effect = "is suspended" if reduction.decision == "deny" else "needs the owner's approval"
+                reason = f"{tool} {effect} until the owner restores it. {reduction.reason}"
+                yield Decision(reduction.decision, f"authority {reduction.id}", reason.strip())
