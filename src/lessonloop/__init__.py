@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from lessonloop.app.loop import Loop
     from lessonloop.app.owner import Owner
     from lessonloop.app.wiring import Models
+    from lessonloop.clients.mcp_tools import MCPTools
+    from lessonloop.clients.telemetry import Telemetry
     from lessonloop.clients.webhook import Webhook
     from lessonloop.core.case import Case
     from lessonloop.core.errors import LessonloopError, SetupError, StoreError, ToolDenied, ToolRefused
@@ -36,6 +38,8 @@ _HOMES = {
     "app.loop": ("Loop",),
     "app.owner": ("Owner",),
     "app.wiring": ("Models",),
+    "clients.mcp_tools": ("MCPTools",),
+    "clients.telemetry": ("Telemetry",),
     "clients.webhook": ("Webhook",),
     "core.errors": ("LessonloopError", "SetupError", "StoreError", "ToolDenied", "ToolRefused"),
     "core.lesson": ("Lesson",),
@@ -61,6 +65,7 @@ __all__ = [
     "Lesson",
     "LessonloopError",
     "Loop",
+    "MCPTools",
     "Memory",
     "Models",
     "Oversight",
@@ -73,6 +78,7 @@ __all__ = [
     "Step",
     "StoreError",
     "Task",
+    "Telemetry",
     "ToolDenied",
     "ToolRefused",
     "Trials",
