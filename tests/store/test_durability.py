@@ -182,4 +182,4 @@ def test_opening_a_current_store_and_deciding_a_call_load_no_heavy_library():
 
 def test_the_policy_and_the_log_need_no_event_loop():
     loaded = loaded_by("import lessonloop.policy.calls, lessonloop.policy.policy, lessonloop.store.log")
-    assert "sqlite3" in loaded and "asyncio" not in loaded
+    assert "lessonloop.store.log" in loaded and "asyncio" not in loaded

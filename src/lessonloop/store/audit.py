@@ -1,11 +1,11 @@
 """Checks the hash chains, and exports the head that makes a cut or rewritten one visible."""
 
 import itertools
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from lessonloop.store.database import Database
+from lessonloop.store.engine import Row
 from lessonloop.store.erasure import ERASED_COLUMNS, TOMBSTONE_EVENT, TOMBSTONE_LINK, tombstone_digest
 from lessonloop.store.log import FORGOTTEN, event_digest, event_hash, link_hash
 
@@ -79,7 +79,7 @@ def verify(database: Database, head: Head | None = None) -> Audit:
     return Audit(runs, forgotten, events, problems, kept)
 
 
-def _paged(database: Database, table: str, *key: str) -> Iterator[sqlite3.Row]:
+def _paged(database: Database, table: str, *key: str) -> Iterator[Row]:
     columns = ", ".join(key)
     order = f"ORDER BY {columns} LIMIT {_PAGE}"
     after = f"SELECT * FROM {table} WHERE ({columns}) > ({', '.join('?' * len(key))}) {order}"
@@ -111,7 +111,7 @@ def _check_runs(database: Database) -> Iterator[Finding]:
             yield Finding(str(row["id"]), None, "the run was removed, with its links in the store chain")
 
 
-def _check_events(rows: Iterable[sqlite3.Row], tombstone: int | None) -> Iterator[Finding]:
+def _check_events(rows: Iterable[Row], tombstone: int | None) -> Iterator[Finding]:
     previous, expected = "", 1
     for row in rows:
         run, seq = str(row["run"]), row["seq"]
@@ -128,7 +128,7 @@ def _check_events(rows: Iterable[sqlite3.Row], tombstone: int | None) -> Iterato
         previous, expected = row["hash"], seq + 1
 
 
-def _content_problem(row: sqlite3.Row, tombstone: int | None) -> str | None:
+def _content_problem(row: Row, tombstone: int | None) -> str | None:
     present = tuple(name for name in ERASED_COLUMNS if row[name] is not None)
     if tombstone is None:
         if present != ERASED_COLUMNS:

@@ -1,16 +1,18 @@
 """Escalations, and the authority that agents have lost. Closed and restored ones stay, as history."""
 
-import dataclasses
+from __future__ import annotations
+
 import time
 
 from lessonloop.core.errors import SetupError
-from lessonloop.core.mistake import Escalation, Reduction
-from lessonloop.store.database import Database
 from lessonloop.store.filters import NO_LIMIT, marks, matching, restrictions_changed
 
-_ESCALATION, _REDUCTION = (
-    ", ".join(field.name for field in dataclasses.fields(kind)) for kind in (Escalation, Reduction)
-)
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from lessonloop.core.mistake import Escalation, Reduction
+    from lessonloop.store.database import Database
 
 
 class AuthorityStore:
@@ -18,10 +20,7 @@ class AuthorityStore:
         self.database = database
 
     def open(self, escalation: Escalation) -> None:
-        values = dataclasses.astuple(escalation)
-        self.database.execute(
-            f"INSERT INTO escalations ({_ESCALATION}) VALUES ({marks(len(values))})", values
-        )
+        self._insert("escalations", vars(escalation))
 
     def close(self, id: str, author: str, note: str) -> None:
         sql = (
@@ -30,8 +29,8 @@ class AuthorityStore:
         self.database.execute(sql, (time.time(), author, note, id))
 
     def escalation(self, id: str) -> Escalation:
-        if row := self.database.row(f"SELECT {_ESCALATION} FROM escalations WHERE id = ?", (id,)):
-            return Escalation(*row)
+        if found := self._escalations("id = ?", [id]):
+            return found[0]
         raise SetupError(f"There is no escalation {id!r}. See `lessonloop escalations list`.")
 
     def escalations(
@@ -48,13 +47,12 @@ class AuthorityStore:
         """Newest first."""
         condition, values = matching(tenant=tenant, agent=agent, tool=tool, mistake=mistake)
         state = "" if closed_too else "AND closed_at IS NULL"
-        sql = f"SELECT {_ESCALATION} FROM escalations WHERE {condition} {state} ORDER BY at DESC, id"
-        rows = self.database.rows(f"{sql} LIMIT ? OFFSET ?", (*values, limit, offset))
-        return [Escalation(*row) for row in rows]
+        return self._escalations(
+            f"{condition} {state} ORDER BY at DESC, id LIMIT ? OFFSET ?", [*values, limit, offset]
+        )
 
     def reduce(self, reduction: Reduction) -> None:
-        values = dataclasses.astuple(reduction)
-        self.database.execute(f"INSERT INTO reductions ({_REDUCTION}) VALUES ({marks(len(values))})", values)
+        self._insert("reductions", vars(reduction))
         restrictions_changed(self.database)
 
     def restore(self, id: str, author: str) -> None:
@@ -74,5 +72,19 @@ class AuthorityStore:
         """Newest first."""
         condition, values = matching(tenant=tenant, agent=agent, tool=tool, id=id)
         state = "" if restored_too else "AND restored_at IS NULL"
-        sql = f"SELECT {_REDUCTION} FROM reductions WHERE {condition} {state} ORDER BY at DESC, id"
-        return [Reduction(*row) for row in self.database.rows(sql, values)]
+        sql = f"SELECT * FROM reductions WHERE {condition} {state} ORDER BY at DESC, id"
+        if not (rows := self.database.rows(sql, values)):
+            return []
+        from lessonloop.core.mistake import Reduction  # only now: the hook program usually finds none
+
+        return [Reduction(**dict(row)) for row in rows]
+
+    def _escalations(self, condition: str, values: list[Any]) -> list[Escalation]:
+        from lessonloop.core.mistake import Escalation
+
+        rows = self.database.rows(f"SELECT * FROM escalations WHERE {condition}", values)
+        return [Escalation(**dict(row)) for row in rows]
+
+    def _insert(self, table: str, fields: dict[str, Any]) -> None:
+        sql = f"INSERT INTO {table} ({', '.join(fields)}) VALUES ({marks(len(fields))})"
+        self.database.execute(sql, [*fields.values()])

@@ -4,29 +4,31 @@ A claim is a lock of the operating system, so a killed process gives it up at on
 never loses it. A killed holder leaves an empty file, which goes when its run is resumed or forgotten.
 """
 
-import contextlib
+# pathlib costs the hook program too much to import.
+# ruff: noqa: PTH108, PTH110, PTH118
+from __future__ import annotations
+
+import _thread
 import os
-import threading
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lessonloop.core.errors import StoreError
-from lessonloop.store.database import Database
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+    from lessonloop.store.database import Database
 
-@dataclass
+
 class _Held:
-    locks: "dict[str, BaseFileLock | None]" = field(default_factory=dict)
-    changing: threading.Lock = field(default_factory=threading.Lock)
+    def __init__(self) -> None:
+        self.locks: dict[str, BaseFileLock | None] = {}
+        self.changing = _thread.allocate_lock()
 
 
 class Claims:
-    def __init__(self, store: Path | None) -> None:
-        self._folder = store and store.resolve().with_name(store.resolve().name + "-locks")
+    def __init__(self, store: str | os.PathLike[str] | None) -> None:
+        self._folder = os.path.realpath(store) + "-locks" if store else None
         self._by_process: dict[int, _Held] = {}
 
     def claim(self, run: str) -> bool:
@@ -46,13 +48,15 @@ class Claims:
             if lock := held.locks.pop(run, None):
                 # Only the holder may remove the file, and only before it lets go. A rival that had
                 # already opened it then locks a file with no name, which filelock counts as a failure.
-                with contextlib.suppress(OSError):
-                    Path(lock.lock_file).unlink()
+                try:  # noqa: SIM105
+                    os.unlink(lock.lock_file)
+                except OSError:
+                    pass
                 lock.release()
 
     def is_claimed(self, run: str) -> bool:
         """By anyone. Clears away the file of a killed holder."""
-        if self._folder and not (self._folder / run).exists():
+        if self._folder and not os.path.exists(os.path.join(self._folder, run)):
             return run in self._held().locks
         if not self.claim(run):
             return True
@@ -66,14 +70,14 @@ class Claims:
 
 
 def claims_for(database: Database) -> Claims:
-    return Claims(database.path)
+    return Claims(database.engine.file)
 
 
-def _lock(folder: Path, run: str) -> "BaseFileLock | None":
+def _lock(folder: str, run: str) -> BaseFileLock | None:
     from filelock import FileLock, Timeout
 
     # The soft fallback is a marker file, which would outlive a killed holder.
-    lock = FileLock(folder / run, thread_local=False, blocking=False, fallback_to_soft=False)
+    lock = FileLock(os.path.join(folder, run), thread_local=False, blocking=False, fallback_to_soft=False)
     try:
         lock.acquire()
     except Timeout:

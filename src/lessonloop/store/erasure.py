@@ -1,6 +1,5 @@
 """Erases runs, and what came from them, while their hashes stay in the chains."""
 
-import sqlite3
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from lessonloop.core.record import RunRecord
 from lessonloop.core.values import to_json
 from lessonloop.store.claims import Claims
 from lessonloop.store.database import Database
+from lessonloop.store.engine import Row
 from lessonloop.store.filters import matching
 from lessonloop.store.guards import GuardStore
 from lessonloop.store.lessons import LessonStore
@@ -96,7 +96,7 @@ def scrub(database: Database) -> str | None:
     return "Another process is reading the store." if blocked else None
 
 
-def _selected(database: Database, target: Target) -> list[sqlite3.Row]:
+def _selected(database: Database, target: Target) -> list[Row]:
     tests = {
         "status != ?": FORGOTTEN,
         "id = ?": target.run,
@@ -111,7 +111,7 @@ def _selected(database: Database, target: Target) -> list[sqlite3.Row]:
     )
 
 
-def _trials_of(log: Log, record: RunRecord) -> Iterator[sqlite3.Row]:
+def _trials_of(log: Log, record: RunRecord) -> Iterator[Row]:
     """Runs that `learn` or `eval` made of the same tasks, which hold copies of them."""
     for key in {record.task_of(attempt).key for attempt in (None, *record.attempts.values())}:
         audience = log.fingerprint(to_json([record.scope, key]))
@@ -128,7 +128,7 @@ def _unsettled(record: RunRecord) -> Iterator[str]:
             )
 
 
-def _erase_run(log: Log, row: sqlite3.Row, author: str) -> None:
+def _erase_run(log: Log, row: Row, author: str) -> None:
     database, run = log.database, row["id"]
     emptied = ", ".join(f"{column} = NULL" for column in ERASED_COLUMNS)
     database.execute(f"UPDATE events SET {emptied} WHERE run = ?", (run,))

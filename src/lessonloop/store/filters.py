@@ -1,9 +1,14 @@
 """Pieces of SQL that several tables share."""
 
-import secrets
-from typing import Any
+from __future__ import annotations
 
-from lessonloop.store.database import Database
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from lessonloop.store.database import Database
 
 NO_LIMIT = 2**62
 
@@ -23,4 +28,6 @@ def restrictions_stamp(database: Database) -> str:
 
 
 def restrictions_changed(database: Database) -> None:
-    database.execute("UPDATE settings SET value = ? WHERE name = 'restrictions'", (secrets.token_hex(8),))
+    database.execute("UPDATE settings SET value = ? WHERE name = 'restrictions'", (os.urandom(8).hex(),))
+    for listener in database.on_restrictions_changed:
+        database.after_commit(listener)

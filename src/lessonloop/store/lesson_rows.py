@@ -2,7 +2,6 @@
 
 import json
 import re
-import sqlite3
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,6 +14,7 @@ from lessonloop.core.masking import mask
 from lessonloop.core.task import Scope
 from lessonloop.core.values import digest, to_json
 from lessonloop.prompts import BUILT_IN
+from lessonloop.store.engine import Row
 
 MAX_CHARACTERS = 20_000
 _PLAIN_FIELDS = (
@@ -112,7 +112,7 @@ def content(draft: Draft) -> str:
     return json.dumps(fields, ensure_ascii=False)
 
 
-def lesson_from(id: str, row: sqlite3.Row, origins: Iterable[Origin]) -> Lesson:
+def lesson_from(id: str, row: Row, origins: Iterable[Origin]) -> Lesson:
     """`row` is from `lessons` or `lesson_versions`."""
     fields = json.loads(row["content"])
     scope = _scope(fields.pop("tenant"), fields.pop("agent"), fields.pop("user"), tuple(fields.pop("tags")))

@@ -1,7 +1,6 @@
 """Keeps the lesson tables in step: the latest row, its versions, its origins and its index."""
 
 import json
-import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -13,6 +12,7 @@ from lessonloop.core.lesson import LIVE, Lesson, Origin
 from lessonloop.core.masking import mask
 from lessonloop.core.values import Json, JsonObject, digest, to_json
 from lessonloop.store.database import Database
+from lessonloop.store.engine import Row
 from lessonloop.store.lesson_index import Group, LessonIndex
 from lessonloop.store.lesson_rows import content, fingerprint, lesson_from, matched_text, storable
 from lessonloop.store.words import words
@@ -123,7 +123,7 @@ class LessonTables:
         select, database = "SELECT number, id, tenant, agent, status", self._database
         with database.transaction():
             found = database.rows(f"{select} FROM lessons WHERE tenant = ?", (tenant,))
-            agreed: list[sqlite3.Row] = []
+            agreed: list[Row] = []
             for run in runs:
                 for row in database.rows(
                     f"{select}, gave_words FROM lessons JOIN lesson_origins ON lesson = id WHERE run = ?",

@@ -1,20 +1,26 @@
 """The event log: one hash chain for each run, and one for the store."""
 
+from __future__ import annotations
+
 import functools
 import hashlib
 import hmac
 import json
-import secrets
-import sqlite3
+import os
 import time
-from dataclasses import dataclass
 
 from lessonloop.core import events as ev
 from lessonloop.core.errors import SetupError, StoreError
 from lessonloop.core.masking import mask
 from lessonloop.core.record import RunRecord
-from lessonloop.core.values import Json, canonical
-from lessonloop.store.database import Database
+from lessonloop.core.values import canonical
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from lessonloop.core.values import Json
+    from lessonloop.store.database import Database
+    from lessonloop.store.engine import Row
+    from lessonloop.store.summary import RunSummary
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 FORGOTTEN = "forgotten"
@@ -39,16 +45,6 @@ def _sha256(*fields: object) -> str:
     return hashlib.sha256("\0".join(map(str, fields)).encode()).hexdigest()
 
 
-@dataclass(frozen=True)
-class RunSummary:
-    id: str
-    tenant: str
-    agent: str
-    task: str
-    status: str
-    started_at: float
-
-
 class Log:
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -66,7 +62,7 @@ class Log:
             same = "SELECT id FROM runs WHERE ref = ? AND tenant = ? AND agent = ?"
             if ref_hash and (row := self.database.row(same, (ref_hash, tenant, agent))):
                 return str(row["id"])
-            run = f"run-{secrets.token_hex(6)}"
+            run = f"run-{os.urandom(6).hex()}"
             text, status = mask(body.task["text"])[:200], TRIAL if body.trial else "unknown"
             self.database.execute(
                 "INSERT INTO runs (id, tenant, agent, ref, task, audience, status, started_at) "
@@ -81,7 +77,7 @@ class Log:
         with self.database.transaction():
             return self.append_after(self.head(run), attempt, author, body)
 
-    def append_after(self, head: sqlite3.Row, attempt: int, author: str, body: ev.Body) -> ev.Event:
+    def append_after(self, head: Row, attempt: int, author: str, body: ev.Body) -> ev.Event:
         """In the transaction that read `head`."""
         run, seq, previous, tenant, agent = head
         if tenant is None:
@@ -148,11 +144,13 @@ class Log:
                 return str(rows[0]["id"])
         whose = f" of agent {agent!r}" if agent else ""
         raise SetupError(
-            f"There is no run {name!r}{whose} in {self.database.path}. See `lessonloop runs list`."
+            f"There is no run {name!r}{whose} in {self.database.name}. See `lessonloop runs list`."
         )
 
     def runs(self, agent: str | None, tenant: str | None, limit: int) -> list[RunSummary]:
         """Newest first."""
+        from lessonloop.store.summary import RunSummary
+
         scope = {name: value for name, value in (("tenant", tenant), ("agent", agent)) if value is not None}
         rows = self.database.rows(
             "SELECT id, tenant, agent, task, status, started_at FROM runs WHERE status NOT IN (?,?) "
@@ -222,7 +220,7 @@ class Log:
         row = self.database.row("SELECT payload FROM events WHERE run = ? AND seq = ?", (run, seq))
         return json.loads(row["payload"])["text"] if row and row["payload"] else None
 
-    def head(self, run: str) -> sqlite3.Row:
+    def head(self, run: str) -> Row:
         sql = "SELECT run, seq, hash, tenant, agent FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
         if (row := self.database.row(sql, (run,))) is None:
             raise StoreError(f"Run {run} has no events. Run `lessonloop audit verify`.")
@@ -241,7 +239,7 @@ class Log:
     ) -> ev.Event:
         # Masked here too, so that no way into the log can miss it.
         fields = body.payload(mask)
-        payload, salt, at = _encode(fields), secrets.token_hex(16), time.time()
+        payload, salt, at = _encode(fields), os.urandom(16).hex(), time.time()
         digest = event_digest(salt, tenant, agent, author, payload)
         chained = (run, seq, body.type, attempt, at, digest)
         self.database.execute(
@@ -288,7 +286,7 @@ class Log:
             self.link("head", run)
 
 
-def _event(row: sqlite3.Row) -> ev.Event:
+def _event(row: Row) -> ev.Event:
     if row["payload"] is None:
         raise SetupError(f"Run {row['run']} has been forgotten.")
     try:
