@@ -26,7 +26,7 @@ def decode(data: bytes, name: str) -> str:
 
     Legacy encodings cannot be told apart, so they are refused and not guessed.
     """
-    encoding = _encoding(data)
+    encoding = encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -37,7 +37,7 @@ def decode(data: bytes, name: str) -> str:
     return _newlines(text.lstrip("\ufeff"))
 
 
-def _encoding(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding

@@ -1,0 +1,89 @@
+"""Finds the run that a trace was stored as, so that nothing is stored twice and no two runs are merged.
+
+Each step has a mark, a keyed hash, and a run's events list the marks of the steps that they hold.
+A trace with a unique name is one run, and its new steps are those whose marks the run lacks. Any
+other trace is the run whose marks start its own, or are started by them. To find that run with no
+search, a run's id is a hash of the shortest start of its marks that no earlier run had taken.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lessonloop.core import events as ev
+from lessonloop.core.record import RunRecord
+from lessonloop.core.task import Scope
+from lessonloop.importers.traces.trace import Said, Trace
+from lessonloop.store.erasure import was_forgotten
+from lessonloop.store.imported import ref_is_taken, status_of_run
+from lessonloop.store.log import FORGOTTEN, Log
+
+MARKS = "imported_steps"  # in the `setup` of a run's start, and of each time that it grew
+_MARK = 12
+
+
+@dataclass(frozen=True)
+class Place:
+    run: str
+    ref: str
+    stored: RunRecord | None
+    new: dict[int, str]  # the marks of the steps that the run lacks, by their place in the trace
+
+
+class Unwanted(Exception):
+    """The trace is not to be stored. The message says why."""
+
+
+def place_of(log: Log, scope: Scope, trace: Trace) -> Place:
+    """In the transaction that stores the trace."""
+    marks = [
+        log.fingerprint(
+            "turn" if trace.one_turn and type(step) is Said else [type(step).__name__, vars(step)]
+        )[:_MARK]
+        for step in trace.steps
+    ]
+    name = ":".join(filter(None, (trace.format, trace.name)))
+    refs = [name] if trace.unique else list(_refs(name, marks))
+    passed_a_forgotten_run = False
+    for start in refs:
+        run = f"run-{log.fingerprint(['imported', scope.tenant, scope.agent, start])[:12]}"
+        status = status_of_run(log, run)
+        if status is None:
+            break
+        if status == FORGOTTEN:
+            passed_a_forgotten_run = True
+            continue
+        stored = log.record(run)
+        known = _marks_in(stored)
+        if trace.unique or all(ours == theirs for ours, theirs in zip(marks, known, strict=False)):
+            return Place(run, refs[-1], stored, _lacking(marks, known))
+    # A forgotten run's ref is that of the steps that it had at first.
+    suspects = refs if passed_a_forgotten_run else refs[-1:]
+    if status or any(was_forgotten(log, scope.tenant, scope.agent, ref) for ref in suspects):
+        raise Unwanted("its run has been forgotten")
+    if ref_is_taken(log, scope.tenant, scope.agent, refs[-1]):
+        raise Unwanted("its run was recorded as it happened")
+    return Place(run, refs[-1], None, dict(enumerate(marks)))
+
+
+def _refs(name: str, marks: list[str]) -> Iterator[str]:
+    digest = hashlib.sha256()
+    for mark in marks:
+        digest.update(mark.encode())
+        yield f"{name}:{digest.hexdigest()[:16]}"
+
+
+def _marks_in(record: RunRecord) -> list[str]:
+    bodies = (event.body for event in record.events)
+    starts = (body for body in bodies if isinstance(body, ev.RunStarted | ev.RunResumed))
+    return [mark for start in starts for mark in start.setup.get(MARKS, "").split()]
+
+
+def _lacking(marks: list[str], known: list[str]) -> dict[int, str]:
+    left, lacking = Counter(known), {}
+    for place, mark in enumerate(marks):
+        left[mark] -= 1
+        if left[mark] < 0:
+            lacking[place] = mark
+    return lacking

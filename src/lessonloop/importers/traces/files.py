@@ -1,0 +1,154 @@
+"""Finds logs, and reads their JSON a record at a time, however it is laid out."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import json
+import os
+import re
+import zlib
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from lessonloop.core.decoding import encoding_of
+from lessonloop.core.errors import SetupError
+from lessonloop.core.values import Json
+from lessonloop.importers.traces.trace import Skip
+
+MAX_RECORD = 128 * 2**20  # characters
+_CHUNK = 2**18
+_ENDINGS = tuple(f".{kind}{zipped}" for kind in ("json", "jsonl", "ndjson", "traj") for zipped in ("", ".gz"))
+_BETWEEN = re.compile(r"[\s,\ufeff]*")
+_NEXT_RECORD = re.compile(r"\n\ufeff?(?=[{\[])")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_decode = json.JSONDecoder(parse_constant=str).raw_decode
+
+
+@dataclass(frozen=True)
+class Record:
+    value: Json
+    line: int
+    array: int  # which top-level array it is an item of, or 0
+
+
+def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Path | Skip]:
+    """A file that is named is read whatever it is called."""
+    found: list[Path | Skip] = []
+    for path in map(Path, paths):
+        if not path.exists():
+            raise SetupError(f"There is no file or folder {path}.")
+        found += _in_folder(path) if path.is_dir() else [path]
+    return list(dict.fromkeys(found))
+
+
+def _in_folder(folder: Path) -> Iterator[Path | Skip]:
+    closed: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=closed.append):
+        folders[:] = sorted(name for name in folders if name not in (".git", ".lessonloop", "node_modules"))
+        for path in (Path(parent, name) for name in sorted(names)):
+            if path.name.lower().endswith(_ENDINGS) and path.is_file():
+                yield path
+            else:
+                yield Skip(str(path), None, "it is not a .json, .jsonl, .ndjson or .traj file", harmless=True)
+    yield from (Skip(error.filename, None, f"it cannot be read: {error.strerror}") for error in closed)
+
+
+def records_in(path: Path) -> Iterator[Record | Skip]:
+    """Each top-level object, and each item of a top-level array. Memory holds one at a time."""
+    try:
+        with contextlib.closing(_chunks(path)) as chunks:
+            yield from _Scanner(str(path), chunks).records()
+    except (OSError, zlib.error, UnicodeError) as error:
+        yield Skip(str(path), None, f"it cannot be read: {getattr(error, 'strerror', None) or error}")
+
+
+def _chunks(path: Path) -> Generator[str, None, None]:
+    with path.open("rb") as raw:
+        file = cast(io.BufferedReader, gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        decoder = None
+        # A gzip stream that is still being written ends early. `read1` gives all that came before.
+        with contextlib.suppress(EOFError):
+            while data := file.read1(_CHUNK):
+                if decoder is None:
+                    encoding = encoding_of(data[: len(data) & ~1])
+                    decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
+                yield decoder.decode(data)
+
+
+class _Scanner:
+    def __init__(self, name: str, chunks: Iterator[str]) -> None:
+        self._name, self._chunks = name, chunks
+        self._text, self._at, self._line = "", 0, 1
+
+    def records(self) -> Iterator[Record | Skip]:
+        arrays, inside = 0, False
+        while first := self._peek():
+            if first == "]" or (first == "[" and not inside):
+                inside = first == "["
+                arrays += inside
+                self._move(self._at + 1)
+                continue
+            line = self._line
+            try:
+                yield Record(self._value(), line, arrays * inside)
+            except _Unreadable as error:
+                yield Skip(self._name, line, str(error), harmless=error.harmless)
+                inside = False
+                self._find_next_record()
+
+    def _value(self) -> Json:
+        while True:
+            try:
+                value, end = _decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                # No JSON token holds a line break, so one after the error means that more text cannot help.
+                if self._text.find("\n", error.pos) >= 0 or self._text[self._at] not in '{["':
+                    raise _Unreadable(f"it is not valid JSON ({error.msg.removesuffix(' at')})") from None
+                if len(self._text) - self._at > MAX_RECORD:
+                    raise _Unreadable(f"one record is longer than {MAX_RECORD // 2**20} MB") from None
+                if not self._read_more():
+                    raise _Unreadable("the last record is not whole yet", harmless=True) from None
+            except (RecursionError, ValueError):
+                raise _Unreadable("it is nested too deeply, or has a number that is too long") from None
+            else:
+                if not self._text.isascii() and _UNDECODED.search(self._text, self._at, end):
+                    raise _Unreadable("it is neither UTF-8 nor UTF-16")
+                self._move(end)
+                return value
+
+    def _peek(self) -> str:
+        while True:
+            self._move(cast(re.Match[str], _BETWEEN.match(self._text, self._at)).end())
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def _find_next_record(self) -> None:
+        while not (found := _NEXT_RECORD.search(self._text, self._at)):
+            self._move(max(self._at, len(self._text) - 2))
+            if not self._read_more():
+                self._move(len(self._text))
+                return
+        self._move(found.end())
+
+    def _move(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _read_more(self) -> bool:
+        """At least doubles what is held, so that trying a long record again and again stays linear."""
+        held, new, size = self._text[self._at :], [], 0
+        for chunk in self._chunks:
+            new.append(chunk)
+            if (size := size + len(chunk)) > max(len(held), _CHUNK):
+                break
+        self._text, self._at = "".join([held, *new]), 0
+        return size > 0
+
+
+class _Unreadable(Exception):
+    def __init__(self, reason: str, *, harmless: bool = False) -> None:
+        super().__init__(reason)
+        self.harmless = harmless

@@ -1,0 +1,86 @@
+"""Reads what a tool was given and what it returned. Many logs tell of a failure only in its text."""
+
+import contextlib
+import json
+import re
+
+from lessonloop.core.events import CallOutcome
+from lessonloop.core.values import Json, JsonObject
+from lessonloop.importers.traces.trace import Returned
+
+_loads = json.JSONDecoder(parse_constant=str).decode
+_FAILED = re.compile(
+    r"\s*(?:(?i:error|exception|fatal|failed)(?:\s*[:!]|\s*$| (?:executing|calling|running|invoking|while|code)\b)"
+    r"|[\w.]{1,80}(?:Error|Exception)[:(]|Traceback \(most recent call last\)|<tool_use_error>"
+    r"|An error occurred while )"
+)
+_DECLINED = re.compile(
+    r"(?i)\W*(?:the user doesn't want to (?:proceed|take this action)|user (?:rejected|denied|declined)"
+    r"|(?:[\w ]{1,30} )?(?:rejected|denied|declined) by (?:the )?user|tool execution was not approved)"
+)
+_CANCELLED = re.compile(
+    r"(?i)\W*(?:tool_use_error>)?(?:sibling tool call errored|cancelled: parallel tool call"
+    r"|request interrupted by user|interrupted by user|aborted(?: by user|\W*$))"
+)
+
+
+def returned(result: Json, id: Json = None, at: float | None = None, failed: bool | None = None) -> Returned:
+    """`failed` is the log's own flag. Without one, the result's text decides."""
+    value = parsed(result)
+    outcome: CallOutcome = "failed" if (_reads_as_failure(value) if failed is None else failed) else "ok"
+    if failed is not False and isinstance(value, str):
+        outcome = (
+            "declined" if _DECLINED.match(value) else "cancelled" if _CANCELLED.match(value) else outcome
+        )
+    return Returned(outcome, value if outcome == "ok" else result, named(id), at)
+
+
+def arguments(given: Json) -> JsonObject:
+    """A model may write arguments that are not an object, or not JSON. They are kept as they came."""
+    value = parsed(given)
+    return value if isinstance(value, dict) else {} if value in (None, "") else {"input": value}
+
+
+def parsed(value: Json) -> Json:
+    """Text that holds a JSON object or array becomes that, so that rules can look inside it."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        with contextlib.suppress(ValueError, RecursionError):
+            return _loads(value)
+    return value
+
+
+def named(id: Json) -> str | None:
+    return None if id in (None, "") else str(id)
+
+
+def text_of(content: Json) -> str:
+    """Of a string, or of a list of parts. A picture is only named, and reasoning is left out."""
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(text_of, content)))
+    if isinstance(content, dict):
+        kind = str(content.get("type", "text"))
+        if "image" in kind:
+            return "[image]"
+        is_text = kind in ("text", "input_text", "output_text")
+        return text_of(content.get("text", content.get("content"))) if is_text else ""
+    return "" if content is None else str(content)
+
+
+def content_of(result: Json) -> Json:
+    """A result that is a list of parts becomes their text. Any other stays as it is."""
+    kinds = ("text", "input_text", "output_text", "image", "image_url", "input_image")
+    parts = isinstance(result, list) and result
+    are_parts = parts and all(isinstance(part, dict) and part.get("type") in kinds for part in parts)
+    return text_of(result) if are_parts else result
+
+
+def _reads_as_failure(value: Json) -> bool:
+    if isinstance(value, dict):
+        codes = (value.get(name) for name in ("exit_code", "returncode"))
+        return (
+            bool(value.get("error") or value.get("isError") or value.get("is_error"))
+            or value.get("success") is False
+            or value.get("status") == "error"
+            or any(isinstance(code, int) and code != 0 for code in codes)
+        )
+    return isinstance(value, str) and _FAILED.match(value) is not None
