@@ -55,8 +55,10 @@ def command_in(args: JsonObject) -> str | None:
         import shlex
 
         return shlex.join(value)
-    # An editor tool's `command` is the name of an operation on its `path`.
-    return value if isinstance(value, str) and "path" not in args else None
+    # An editor tool's `command` is a patch, or the name of an operation on its `path`.
+    if not isinstance(value, str) or value.startswith("*** Begin Patch"):
+        return None
+    return None if "path" in args and len(value.split()) < 2 else value
 
 
 def seems_to_read(tool: str) -> bool:

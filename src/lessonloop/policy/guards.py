@@ -4,11 +4,14 @@ import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from lessonloop.core.commands import command_in
 from lessonloop.core.decision import Decision
 from lessonloop.core.guard import ENFORCED, REPEAT, Guard, Mode
 from lessonloop.core.mistake import Reduction
 from lessonloop.policy.facts import Facts
 from lessonloop.policy.rules import Condition, Rule, RuleSet
+from lessonloop.policy.shell import runs
+from lessonloop.policy.shell_syntax import TooDeep
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ def objection(guard: Guard, facts: Facts) -> Objection | None:
     if guard.id == REPEAT:
         reason = f"This exact call has just failed ({facts.repeats}), and nothing has changed since."
         return Objection(guard.id, guard.version, guard.mode, reason) if facts.repeats else None
+    if guard.never:
+        return _forbidden_command(guard, facts)
     if (decision := compiled(guard.when).decide(facts)) is None:
         return None
     if decision.outcome == "deny":
@@ -44,6 +49,20 @@ def objection(guard: Guard, facts: Facts) -> Objection | None:
     # As with a rule, a call does not slip through a broken check. There is nothing to warn of, though.
     mode: Mode = "ask" if guard.mode in ENFORCED else "shadow"
     return Objection(guard.id, guard.version, mode, decision.reason.replace('Rule "guard"', "A guard", 1))
+
+
+def _forbidden_command(guard: Guard, facts: Facts) -> Objection | None:
+    try:
+        if (line := command_in(facts.args)) is None or not runs(line, guard.never):
+            return None
+    except TooDeep as error:
+        mode: Mode = "ask" if guard.mode in ENFORCED else "shadow"
+        reason = f"A guard could not be checked, so the owner must decide: {error}."
+        return Objection(guard.id, guard.version, mode, reason)
+    reason = guard.reason or f"Never run `{guard.never}`."
+    if guard.instead and guard.instead not in reason:
+        reason += f" Use `{guard.instead}` instead."
+    return Objection(guard.id, guard.version, guard.mode, reason)
 
 
 class Restrictions:

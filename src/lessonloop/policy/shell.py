@@ -1,0 +1,172 @@
+"""Which programs a command line runs, seen through wrappers such as `sudo` and `bash -c`.
+
+It is for an agent that slips, and not one that hides: a script's contents, an alias and a
+variable's value are not known here.
+"""
+
+from __future__ import annotations
+
+import functools
+
+from lessonloop.policy.shell_syntax import MAX_NESTING, Command, TooDeep, parse
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    Words = tuple[str, ...]
+
+_KEYWORDS = frozenset(("!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until", "do", "done"))
+_SHELLS = frozenset(("sh", "bash", "zsh", "dash", "ksh", "ash", "fish", "su", "pwsh", "powershell"))
+# Each wrapper's options that take a value, and how many of its own arguments precede the command.
+_WRAPPERS = {
+    "sudo": ("-u -g -h -p -C -D -R -T -U -r -t --user --group --chdir", 0),
+    "doas": ("-u -C", 0),
+    "env": ("-u -C --unset --chdir", 0),
+    "xargs": ("-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs", 0),
+    "time": ("-f -o", 0),
+    "nice": ("-n", 0),
+    "ionice": ("-c -n", 0),
+    "stdbuf": ("-i -o -e", 0),
+    "exec": ("-a", 0),
+    "watch": ("-n --interval", 0),
+    "timeout": ("-k -s --kill-after --signal", 1),
+    "flock": ("-w -E", 1),
+    "npx": ("-p --package", 0),
+    "uvx": ("-p --python --from --with", 0),
+    **dict.fromkeys(("command", "builtin", "nohup", "setsid", "busybox", "bunx", "coproc"), ("", 0)),
+}
+_RUNNERS = frozenset(
+    ("uv", "poetry", "pipenv", "pdm", "hatch", "pipx", "pixi", "conda", "mamba", "micromamba")
+)
+_RUNNER_OPTIONS = "-n -p --name --prefix --python --with --project --directory --package --extra --group"
+
+
+def runs(line: str, phrase: str) -> bool:
+    """Whether the line runs the phrase's program with the phrase's arguments. Raises TooDeep."""
+    wanted = words_of(phrase)
+    return bool(wanted) and any(_matches(words, wanted) for words in programs_in(line))
+
+
+def words_of(phrase: str) -> Words:
+    """Empty unless the phrase is one simple command."""
+    commands = parse(phrase)
+    return _bare(commands[0].words) if len(commands) == 1 else ()
+
+
+@functools.lru_cache(maxsize=16)  # every guard asks about the same line
+def programs_in(line: str) -> tuple[Words, ...]:
+    """Each command as its program's name and arguments. A wrapped one comes with and without its wrapper."""
+    return tuple(_in_line(line, 0))
+
+
+def _in_line(line: str, depth: int) -> Iterator[Words]:
+    for command in parse(line, depth):
+        yield from _unwrapped(command.words, command, depth)
+
+
+def _bare(words: Sequence[str]) -> Words:
+    for at, word in enumerate(words):
+        name, assigned, _ = word.partition("=")
+        defines = "function" in words[max(0, at - 1) : at + 1]
+        if not (word in _KEYWORDS or defines or (assigned and name.rstrip("+").isidentifier())):
+            program = word.replace("\\", "/").rpartition("/")[2]
+            return (program.removesuffix(".exe"), *words[at + 1 :])
+    return ()
+
+
+def _family(program: str) -> str:
+    """Of pip3.11, pip."""
+    return program.rstrip("0123456789.") or program
+
+
+def _unwrapped(given: Sequence[str], command: Command, depth: int) -> Iterator[Words]:
+    if depth > MAX_NESTING:
+        raise TooDeep
+    if not (words := _bare(given)):
+        return
+    yield words
+    program, rest = _family(words[0]), words[1:]
+    for script in _scripts(program, rest, command):
+        yield from _in_line(script, depth + 1)
+    for inner in _wrapped(program, rest):
+        yield from _unwrapped(inner, command, depth + 1)
+
+
+def _scripts(program: str, rest: Words, command: Command) -> Iterator[str]:
+    if program == "eval":
+        yield " ".join(rest)
+    elif program == "watch":
+        yield " ".join(_after_options(rest, _WRAPPERS[program][0])[:1])
+    elif program == "env" and "-S" in rest:
+        yield " ".join(rest[rest.index("-S") + 1 :])
+    elif program in _SHELLS:
+        for at, word in enumerate(rest):
+            if word.lower() in ("--command", "-command") or (_is_short(word) and "c" in word):
+                yield from _after_options(rest[at + 1 :], "-o")[:1]
+                return
+        if "-s" in rest or not _after_options(rest, "-o"):
+            yield from command.input
+            if source := command.piped_from:
+                yield from source.input
+                if (printed := _bare(source.words))[:1] in (("echo",), ("printf",)):
+                    yield " ".join(_after_options(printed[1:], "")).replace("\\n", "\n")
+
+
+def _wrapped(program: str, rest: Words) -> Iterator[Words]:
+    if program in _WRAPPERS and not (program == "command" and rest[:1] in (("-v",), ("-V",))):
+        valued, own = _WRAPPERS[program]
+        yield _after_options(rest, valued)[own:]
+    elif program in _RUNNERS and (after := _after_options(rest, _RUNNER_OPTIONS))[:1] == ("run",):
+        yield _after_options(after[1:], _RUNNER_OPTIONS)
+    elif program in ("python", "py", "pypy"):
+        options = len(rest) - len(_after_options(rest, "-W -X"))
+        for at, word in enumerate(rest[:options]):
+            flags, is_module, module = word.partition("m")
+            if is_module and _is_short(f"{flags}m") and not set(flags) & set("WXc"):
+                yield (module, *rest[at + 1 :]) if module else rest[at + 1 :]
+                return
+    elif program == "find":
+        for at, word in enumerate(rest):
+            if word in ("-exec", "-execdir", "-ok", "-okdir"):
+                ends = (end for end in range(at, len(rest)) if rest[end] in (";", "+"))
+                yield rest[at + 1 : next(ends, None)]
+
+
+def _after_options(words: Words, valued: str) -> Words:
+    at, names = 0, valued.split()
+    while at < len(words) and words[at].startswith("-"):
+        word = words[at]
+        if word == "--":
+            return words[at + 1 :]
+        # In a cluster such as -Eu, a value is the next word only if its letter comes last.
+        letters = [f"-{letter}" in names for letter in word[1:]] if _is_short(word) else [word in names]
+        at += 2 if letters[-1] and not any(letters[:-1]) else 1
+    return words[at:]
+
+
+def _is_short(word: str) -> bool:
+    return word.startswith("-") and word[1:].isalpha()
+
+
+def _matches(words: Words, wanted: Words) -> bool:
+    """The first argument must be the subcommand. Later ones keep their order, and options go anywhere."""
+    if wanted[0] not in (words[0], _family(words[0])):
+        return False
+    given = words[1:]
+    letters = {letter for word in given if _is_short(word) for letter in word[1:]}
+    options = {*given, *(word.partition("=")[0] for word in given)}
+    for option in wanted[1:]:
+        if option.startswith("-") and option not in options:  # noqa: SIM102
+            if not (_is_short(option) and letters.issuperset(option[1:])):
+                return False
+    if not (names := [word for word in wanted[1:] if not word.startswith("-")]):
+        return True
+    for at, word in enumerate(given):
+        if word == names[0]:
+            later = iter(given[at + 1 :])
+            return all(name in later for name in names[1:])
+        may_be_a_value = at and given[at - 1].startswith("-") and "=" not in given[at - 1]
+        if not (word.startswith(("-", "+")) or may_be_a_value):
+            return False
+    return False
