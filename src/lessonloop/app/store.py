@@ -1,15 +1,19 @@
 """One store, with all that lives in it."""
 
+import functools
 import os
+import weakref
 
+from lessonloop.app import last_known
 from lessonloop.core.errors import SetupError
+from lessonloop.core.guard import ENFORCED
 from lessonloop.core.lesson import Lesson
 from lessonloop.core.run import run_from
 from lessonloop.policy.guards import Restrictions
 from lessonloop.search import Recall, embedder_from
 from lessonloop.store.authority import AuthorityStore
 from lessonloop.store.claims import claims_for
-from lessonloop.store.database import open_database
+from lessonloop.store.database import Database, open_database
 from lessonloop.store.filters import restrictions_stamp
 from lessonloop.store.guards import GuardStore
 from lessonloop.store.lessons import LessonStore
@@ -25,6 +29,7 @@ class Store:
 
     def __init__(self, location: str | os.PathLike[str], embedder: str | None = None) -> None:
         self.database = open_database(location)
+        self._location = self.database.engine.file or os.fspath(location)
         self.log = Log(self.database)
         self.claims = claims_for(self.database)
         self.lessons = LessonStore(self.database)
@@ -34,6 +39,10 @@ class Store:
         self.guards = GuardStore(self.database)
         self.authority = AuthorityStore(self.database)
         self._restrictions: dict[tuple[str, str], tuple[str, Restrictions]] = {}
+        self._stamp_remembered = ""
+        # Through a proxy, or the cycle would keep the connection open after its last use.
+        remember = functools.partial(_remember, self._location, weakref.proxy(self.database))
+        self.database.on_restrictions_changed.append(remember)
 
     def restrictions(self, tenant: str, agent: str) -> Restrictions:
         """As they stand now, whichever process changed them."""
@@ -44,6 +53,10 @@ class Store:
             reductions = self.authority.reductions(tenant=tenant, agent=agent)
             known = stamp, Restrictions(self.guards.running(tenant, agent), reductions)
             self._restrictions[tenant, agent] = known
+        if stamp != self._stamp_remembered:
+            self._stamp_remembered = stamp
+            if not last_known.is_current(self._location, stamp):
+                self.database.after_commit(functools.partial(_remember, self._location, self.database))
         return known[1]
 
     def lesson_at(self, id: str, version: int) -> Lesson | None:
@@ -55,3 +68,9 @@ class Store:
 
     def refresh_status(self, run: str) -> None:
         self.log.set_status(run, run_from(self.log.record(run)).status)
+
+
+def _remember(location: str, database: Database) -> None:
+    stamp = restrictions_stamp(database)  # first, so that a change meanwhile leaves the file out of date
+    guards, reductions = GuardStore(database).list(modes=ENFORCED), AuthorityStore(database).reductions()
+    last_known.remember_all(location, stamp, Restrictions(guards, reductions))
