@@ -1,0 +1,51 @@
+"""Clients of a server, which note what it enforces, so that `last_known.covered` answers when it is down.
+
+A server's policy counts as covering every tool.
+"""
+
+from __future__ import annotations
+
+from lessonloop.app import last_known
+from lessonloop.clients.remote_conversations import RemoteConversations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from lessonloop.core.values import JsonObject
+
+
+def conversations_at(
+    url: str,
+    token: str | None,
+    *,
+    agent: str | None = None,
+    secrets: Sequence[str] = (),
+    seconds: float = 10.0,
+) -> RemoteConversations:
+    remember = remembering(url)
+    return RemoteConversations(url, token, agent=agent, secrets=secrets, seconds=seconds, remember=remember)
+
+
+def remembering(url: str) -> Callable[[JsonObject], None]:
+    known: dict[tuple[str, str], JsonObject] = {}
+
+    def remember(enforced: JsonObject) -> None:
+        from lessonloop.core.guard import Guard
+        from lessonloop.core.task import DEFAULT
+        from lessonloop.policy.guards import Restrictions
+
+        tenant, agent = enforced["tenant"], enforced["agent"]
+        if known.get((tenant, agent)) == enforced:
+            return
+        checks = [{"tool": None, "shell_only": False}] if enforced["policy"] else enforced["checks"]
+        restrictions = Restrictions(
+            Guard("", never="a command" * it["shell_only"], tool=it["tool"], id="", version=0, mode="ask")
+            for it in checks
+        )
+        # A caller that names no tenant gets the token's, which it cannot learn while the server is down.
+        for name in {tenant, DEFAULT}:
+            last_known.remember(url, name, agent, restrictions)
+        known[tenant, agent] = enforced
+
+    return remember

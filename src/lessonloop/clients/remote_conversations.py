@@ -1,0 +1,121 @@
+"""`app.conversations.Conversations`, on a server. The token says which tenant, and usually which agent."""
+
+from __future__ import annotations
+
+from lessonloop.clients.connection import Connection
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from lessonloop.core.events import CallOutcome
+    from lessonloop.core.tools import Effect
+    from lessonloop.core.values import Json, JsonObject
+    from lessonloop.core.verdict import Source
+
+
+class RemoteConversations:
+    """Raises StoreError if the server cannot be reached within `seconds`, or does not take the token.
+
+    `agent` is needed only with a token for a whole tenant. `remember` is told what the server enforces,
+    at each turn and decision; `app.remote.conversations_at` keeps that for `app.last_known`.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        token: str | None,
+        *,
+        agent: str | None = None,
+        secrets: Sequence[str] = (),
+        seconds: float = 10.0,
+        remember: Callable[[JsonObject], None] | None = None,
+    ) -> None:
+        self._connection = Connection(url, token, seconds)
+        self._agent = agent
+        self._secrets = (*secrets, token or "")
+        self._remember = remember
+
+    def recall(
+        self, text: str, *, user: str | None = None, tags: Sequence[str] = (), tokens: int = 1000
+    ) -> list[JsonObject]:
+        return list(self._post("recall", text=text, user=user, tags=tags, tokens=tokens)["lessons"])
+
+    def turn(
+        self,
+        text: str,
+        *,
+        ref: str | None = None,
+        data: Json = None,
+        user: str | None = None,
+        tags: Sequence[str] = (),
+        tokens: int = 1000,
+        source: str | None = None,
+    ) -> JsonObject:
+        return self._post(
+            "turn", text=text, ref=ref, data=data, user=user, tags=tags, tokens=tokens, source=source
+        )
+
+    def decide(
+        self,
+        run: str,
+        tool: str,
+        args: JsonObject,
+        *,
+        effect: Effect | None = None,
+        call_id: str | None = None,
+    ) -> JsonObject:
+        return self._post("decide", run=run, tool=tool, args=args, effect=effect, call_id=call_id)
+
+    def report(
+        self,
+        run: str,
+        call: int | str,
+        *,
+        outcome: CallOutcome = "ok",
+        result: Json = None,
+        error: str | None = None,
+    ) -> None:
+        self._post("report", run=run, call=call, outcome=outcome, result=result, error=error)
+
+    def end(
+        self,
+        run: str,
+        *,
+        output: Json = None,
+        error: str | None = None,
+        passed: bool | None = None,
+        score: float | None = None,
+        feedback: str = "",
+        source: Source = "agent",
+    ) -> JsonObject:
+        verdict = {"passed": passed, "score": score, "feedback": feedback, "source": source}
+        return self._post("end", run=run, output=output, error=error, **verdict)
+
+    def approval(self, id: str) -> JsonObject:
+        """Returns `id`, `run` and `state`: waiting, approved, denied, expired, used or settled."""
+        return self._post("approval", id=id)
+
+    def propose(self, text: str, *, when: str = "", run: str | None = None) -> JsonObject:
+        """A candidate, which reaches no task without evidence or the owner. Returns `id` and `status`."""
+        return self._post("propose", text=text, when=when, run=run)
+
+    def feedback(
+        self, run: str, text: str = "", *, passed: bool | None = None, correction: Json = None
+    ) -> JsonObject:
+        """What an end user said. It decides nothing. Returns `run` and `status`."""
+        return self._post("feedback", run=run, text=text, passed=passed, correction=correction)
+
+    def _post(self, path: str, /, **fields: Json) -> JsonObject:
+        from lessonloop.core.values import strings_in, to_json
+
+        body = to_json(fields)
+        # Only those that the request holds anyway: the server masks them before it stores anything.
+        texts = list(strings_in(body))
+        held = [secret for secret in self._secrets if secret and any(secret in text for text in texts)]
+        answer: JsonObject = self._connection.post(
+            f"/agent/{path}", {**body, "agent": self._agent, "secrets": held}
+        )
+        if (enforced := answer.pop("enforced", None)) and self._remember:
+            self._remember(enforced)
+        return answer
