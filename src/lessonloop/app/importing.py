@@ -12,7 +12,8 @@ from lessonloop.app.trace_identity import Unwanted, place_of
 from lessonloop.core import events as ev
 from lessonloop.core.masking import secrets_in_environment
 from lessonloop.core.task import DEFAULT, Scope
-from lessonloop.importers.traces import Skip, Trace, files_in, traces_in
+from lessonloop.core.values import Json
+from lessonloop.importers.traces import Skip, Trace, files_in, traces_in, traces_in_otlp
 from lessonloop.policy.policy import Policy
 from lessonloop.store import imported
 
@@ -70,6 +71,11 @@ class Importer:
         for batch in self._batches(paths, format):
             self._store_all(batch)
             progress(self.done)
+        return self.done
+
+    def otlp(self, document: Json) -> Imported:
+        """One parsed OTLP export request. A trace may come in several, in any order, and more than once."""
+        self._store_all([("OTLP", trace) for trace in traces_in_otlp(document)])
         return self.done
 
     def _batches(

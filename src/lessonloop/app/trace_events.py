@@ -12,13 +12,13 @@ from lessonloop.core.record import RunRecord
 from lessonloop.core.run import status_of
 from lessonloop.core.task import Scope, Task
 from lessonloop.core.values import Json, as_text, same_numbers, to_json
-from lessonloop.importers.traces.trace import Called, Judged, Replied, Returned, Said, Step, Trace
+from lessonloop.importers.traces.results import MAX_RESULT
+from lessonloop.importers.traces.trace import Called, Judged, Replied, Returned, Said, Trace
 from lessonloop.policy.policy import Policy
 from lessonloop.store.log import Log
 
 AUTHOR = "import"
 NO_TASK = "(The log does not say what was asked.)"
-MAX_RESULT = 100_000  # bytes of text
 
 
 class RunWriter:
@@ -28,11 +28,9 @@ class RunWriter:
         self, log: Log, policy: Policy, scope: Scope, trace: Trace, place: Place, secrets: Sequence[str]
     ) -> None:
         self._log, self._policy, self._scope, self._trace, self._place = log, policy, scope, trace, place
-        steps = [type(step)(**to_json(vars(step))) for step in trace.steps]
-        self._masker = Masker(secrets)
-        self._masker.notice([vars(step) for step in steps])
-        self._steps: list[Step] = [steps[at] for at in place.new]
-        self._at = next((step.at for step in self._steps if step.at), None) or time.time()
+        self._mask = Masker(secrets).for_parts_of([trace.name, *map(vars, trace.steps)])
+        self._steps = [trace.steps[at] for at in place.new]
+        self._at = next((step.at for step in self._steps if step.at), trace.at) or time.time()
         self._reply: Replied | None = None
         self.added: list[ev.Event] = []
         self.unpaired = 0  # results with no call
@@ -83,7 +81,7 @@ class RunWriter:
         task = Task(first.text if isinstance(first, Said) else NO_TASK, key=self._trace.task_key)
         started = ev.RunStarted(
             dict(vars(task)),
-            ref=to_json(self._place.ref),
+            ref=self._place.ref,
             tracked=True,
             setup=setup,
             audience=self._log.fingerprint(to_json([self._scope, task.key])),
@@ -146,7 +144,7 @@ class RunWriter:
         return seq
 
     def _event(self, body: ev.Body, seq: int, attempt: int, at: float | None = None) -> ev.Event:
-        masked, scope = type(body)(**body.payload(self._masker.value)), self._scope
+        masked, scope = type(body)(**body.payload(self._mask)) if self._mask else body, self._scope
         event = ev.Event(
             self._place.run, seq, attempt, at or self._at, scope.tenant, scope.agent, AUTHOR, masked
         )

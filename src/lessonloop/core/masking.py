@@ -1,8 +1,9 @@
 """Replaces secrets with `[masked:KIND]` before anything is stored or shown to a model."""
 
+import json
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 
 from lessonloop.core.values import Json
@@ -112,6 +113,19 @@ class Masker:
             escaped = {repr(secret)[1:-1]: kind for secret, kind in found.items()}
             with self._lock:
                 self._known = escaped | found | self._known
+
+    def for_parts_of(self, whole: Json) -> Callable[[Json], Json] | None:
+        """Notices a large value, and returns what masks its parts. None if no part can hold a secret."""
+        text = json.dumps(whole, ensure_ascii=False)
+        lower = text.lower()
+        if not (
+            any(json.dumps(secret, ensure_ascii=False)[1:-1] in text for secret in self._known)
+            or any(hint in lower for shape in _SHAPES for hint in shape[1])
+            or _names_a_secret(lower)
+        ):
+            return None
+        self.notice(whole)
+        return self.value
 
     def _value(self, value: Json, kind: str | None) -> Json:
         if isinstance(value, str):
@@ -225,9 +239,24 @@ def _recognised(text: str) -> list[_Span]:
                 start = "" if kind == "private-key" else _WORD_START
                 spans += [(*m.span(1), kind) for m in _compiled(start + pattern, re.ASCII).finditer(text)]
                 break
-    if ("=" in text or ":" in text) and any(hint in lower for hint in _NAME_HINTS):
+    if ("=" in text or ":" in text) and _names_a_secret(lower):
         spans += _assigned(text)
     return spans
+
+
+def _names_a_secret(lower: str) -> bool:
+    """The pattern is slow, and "passenger" is common, so it is tried only around its hints."""
+    for hint in _NAME_HINTS:
+        at = -1
+        while (at := lower.find(hint, at + 1)) >= 0:
+            if _kind_within(lower[max(0, at - 11) : at + 13]):
+                return True
+    return False
+
+
+@lru_cache(maxsize=1024)
+def _kind_within(words: str) -> bool:
+    return _compiled(_SECRET_NAME).search(words) is not None
 
 
 def _assigned(text: str) -> Iterator[_Span]:

@@ -21,6 +21,7 @@ from lessonloop.importers.traces.trace import Skip
 MAX_RECORD = 128 * 2**20  # characters
 _CHUNK = 2**18
 _ENDINGS = tuple(f".{kind}{zipped}" for kind in ("json", "jsonl", "ndjson", "traj") for zipped in ("", ".gz"))
+_EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json|\..*")  # OpenHands keeps a file for each event
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 _NEXT_RECORD = re.compile(r"\n\ufeff?(?=[{\[])")
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -30,6 +31,7 @@ _decode = json.JSONDecoder(parse_constant=str).raw_decode
 @dataclass(frozen=True)
 class Record:
     value: Json
+    file: str
     line: int
     array: int  # which top-level array it is an item of, or 0
 
@@ -48,6 +50,9 @@ def _in_folder(folder: Path) -> Iterator[Path | Skip]:
     closed: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=closed.append):
         folders[:] = sorted(name for name in folders if name not in (".git", ".lessonloop", "node_modules"))
+        if Path(parent).name == "events" and names and all(map(_EVENT_FILE.fullmatch, names)):
+            yield Path(parent)
+            continue
         for path in (Path(parent, name) for name in sorted(names)):
             if path.name.lower().endswith(_ENDINGS) and path.is_file():
                 yield path
@@ -59,6 +64,11 @@ def _in_folder(folder: Path) -> Iterator[Path | Skip]:
 def records_in(path: Path) -> Iterator[Record | Skip]:
     """Each top-level object, and each item of a top-level array. Memory holds one at a time."""
     try:
+        if path.is_dir():
+            events = filter(None, (_EVENT_FILE.fullmatch(file.name) for file in path.iterdir()))
+            for _, name in sorted((int(event[1]), event[0]) for event in events if event[1]):
+                yield from records_in(path / name)
+            return
         with contextlib.closing(_chunks(path)) as chunks:
             yield from _Scanner(str(path), chunks).records()
     except (OSError, zlib.error, UnicodeError) as error:
@@ -93,7 +103,7 @@ class _Scanner:
                 continue
             line = self._line
             try:
-                yield Record(self._value(), line, arrays * inside)
+                yield Record(self._value(), self._name, line, arrays * inside)
             except _Unreadable as error:
                 yield Skip(self._name, line, str(error), harmless=error.harmless)
                 inside = False

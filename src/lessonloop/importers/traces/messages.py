@@ -1,31 +1,37 @@
 """Lists of OpenAI messages (chat, or Responses items) and of Anthropic messages."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from lessonloop.core.values import Json, JsonObject
 from lessonloop.importers.traces.results import arguments, content_of, named, returned, text_of
-from lessonloop.importers.traces.trace import Called, Reader, Replied, Said, Step, Trace, seconds
+from lessonloop.importers.traces.trace import Called, Judged, Reader, Replied, Said, Step, Trace, seconds
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_use", "mcp_tool_use")
-_RESULTS = ("function_call_output", "custom_tool_call_output", "local_shell_call_output")
+RESULTS = ("function_call_output", "custom_tool_call_output", "local_shell_call_output")
 _RESULT_BLOCKS = ("tool_result", "mcp_tool_result")
+_VERDICTS = ("passed", "resolved", "success")
+_NAMES = ("conversation_id", "session_id", "thread_id", "run_id", "id")
+_EXCHANGE = ("request", "response")
+# What a client adds to a person's message. One that is never closed runs to the end.
+_ADDED = re.compile(r"<(system-reminder|ide_opened_file|ide_selection)>.*?(?:</\1>|\Z)", re.DOTALL)
 
 
-def steps_in(message: JsonObject, at: float | None = None) -> Iterator[Step]:
-    """The vendors' shapes do not clash, so one reading serves both, and the formats built on them."""
+def steps_in(message: JsonObject, at: float | None = None, *, flagged: bool = False) -> Iterator[Step]:
+    """The vendors' shapes do not clash, so one reading serves both. If `flagged`, every failure says so."""
     role, kind, content = message.get("role"), message.get("type"), message.get("content")
     at = at or seconds(message.get("timestamp") or message.get("created_at"))
     if kind in _CALLS:
         yield _called(message, at)
-    elif kind in _RESULTS:
+    elif kind in RESULTS:
         yield returned(content_of(message.get("output")), message.get("call_id"), at)
     elif role in ("tool", "function"):
         failed = message.get("is_error") or message.get("status") == "error" or None
         yield returned(content_of(content), message.get("tool_call_id"), at, failed)
     elif role == "user":
         results = _blocks(content, _RESULT_BLOCKS)
-        yield from (_result(block, at) for block in results)
-        if text := text_of(content).strip():
+        yield from (_result(block, at, flagged) for block in results)
+        if text := _ADDED.sub("", text_of(content)).strip():
             yield Said(text, at)
     elif role == "assistant":
         if text := text_of(content or message.get("refusal")).strip():
@@ -33,7 +39,7 @@ def steps_in(message: JsonObject, at: float | None = None) -> Iterator[Step]:
         legacy = [message["function_call"]] if message.get("function_call") else []
         calls = (*_blocks(content, _CALLS), *(message.get("tool_calls") or legacy))
         yield from (_called(call, at) for call in calls)
-        yield from (_result(block, at) for block in _blocks(content, _RESULT_BLOCKS))
+        yield from (_result(block, at, flagged) for block in _blocks(content, _RESULT_BLOCKS))
 
 
 def _blocks(content: Json, kinds: tuple[str, ...]) -> list[JsonObject]:
@@ -48,13 +54,15 @@ def _called(call: JsonObject, at: float | None) -> Called:
     return Called(str(tool), arguments(given), named(call.get("call_id") or call.get("id")), at)
 
 
-def _result(block: JsonObject, at: float | None) -> Step:
-    return returned(content_of(block.get("content")), block.get("tool_use_id"), at, block.get("is_error"))
+def _result(block: JsonObject, at: float | None, flagged: bool) -> Step:
+    flag = block.get("is_error")
+    failed = None if flag is None and not flagged else bool(flag)
+    return returned(content_of(block.get("content")), block.get("tool_use_id"), at, failed)
 
 
 def is_message(record: Json) -> bool:
     return isinstance(record, dict) and (
-        isinstance(record.get("role"), str) or record.get("type") in (*_CALLS, *_RESULTS)
+        isinstance(record.get("role"), str) or record.get("type") in (*_CALLS, *RESULTS, "reasoning")
     )
 
 
@@ -64,29 +72,42 @@ class Messages(Reader):
     format = "messages"
 
     def __init__(self) -> None:
-        self._bare = Trace(self.format)
+        self._bare: list[JsonObject] = []
 
     @staticmethod
     def recognises(record: JsonObject) -> bool:
         return is_message(record) or any(map(is_message, _listed(record)[:3]))
 
     def add(self, record: JsonObject) -> Iterable[Trace]:
-        if not (messages := _listed(record)):
-            self._bare.steps += list(steps_in(record))
-            return ()
-        at = seconds(record.get("timestamp") or record.get("created_at"))
-        return [Trace(self.format, steps=[step for message in messages for step in steps_in(message, at)])]
+        if not is_message(record):
+            return [self.trace_of(record, _listed(record))]
+        list(steps_in(record))  # so that a bad message costs its own line, and not the run
+        self._bare.append(record)
+        return ()
 
     def end(self) -> Iterable[Trace]:
-        return [self._bare] if self._bare.steps else []
+        return [self.trace_of({}, self._bare)] if self._bare else []
+
+    def trace_of(self, record: JsonObject, messages: list[JsonObject]) -> Trace:
+        steps = [step for message in messages for step in steps_in(message)]
+        passed = next((record[name] for name in _VERDICTS if isinstance(record.get(name), bool)), None)
+        if steps and passed is not None:
+            steps.append(Judged(passed))
+        name = next((str(record[name]) for name in _NAMES if isinstance(record.get(name), str | int)), "")
+        # A log of requests has the same conversation under a new id each time.
+        name = "" if name.startswith(("chatcmpl-", "resp_", "msg_")) else name
+        at = seconds(record.get("timestamp") or record.get("created_at"))
+        return Trace(self.format, name, steps, at=at)
 
 
 def _listed(record: JsonObject) -> list[Json]:
-    if is_message(record):
-        return []
-    if isinstance(messages := record.get("messages"), list):
-        return messages
-    given, output = record.get("input"), record.get("output")
-    if isinstance(given, str) and isinstance(output, list):
-        given = [{"role": "user", "content": given}]
-    return [item for items in (given, output) if isinstance(items, list) for item in items]
+    request, response = (it if isinstance(it := record.get(name), dict) else record for name in _EXCHANGE)
+    given = request.get("messages", request.get("input"))
+    match response:
+        case {"choices": [{"message": dict(reply)}, *_]}:
+            replies = [reply]
+        case {"output": list(replies)}:
+            given = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        case _:
+            replies = [response] if is_message(response) else []
+    return [*given, *replies] if isinstance(given, list) else replies

@@ -10,29 +10,68 @@ from lessonloop.importers.traces.trace import Returned
 
 _loads = json.JSONDecoder(parse_constant=str).decode
 _FAILED = re.compile(
-    r"\s*(?:(?i:error|exception|fatal|failed)(?:\s*[:!]|\s*$| (?:executing|calling|running|invoking|while|code)\b)"
+    r"\s*\[?(?:(?i:error|exception|fatal|failed)"
+    r"(?:\s*[:!(\[\]]|\s*$| - | \d| (?:to|in|while|code|occurred|executing|calling|running|invoking)\b)"
     r"|[\w.]{1,80}(?:Error|Exception)[:(]|Traceback \(most recent call last\)|<tool_use_error>"
     r"|An error occurred while )"
 )
 _DECLINED = re.compile(
     r"(?i)\W*(?:the user doesn't want to (?:proceed|take this action)|user (?:rejected|denied|declined)"
-    r"|(?:[\w ]{1,30} )?(?:rejected|denied|declined) by (?:the )?user|tool execution was not approved)"
+    r"|(?:[\w ]{1,30} )?(?:rejected|denied|declined) by (?:the )?user|tool execution was not approved"
+    r"|permission (?:to use .{1,500} has been|for this tool use was) denied)"
 )
 _CANCELLED = re.compile(
     r"(?i)\W*(?:tool_use_error>)?(?:sibling tool call errored|cancelled: parallel tool call"
     r"|request interrupted by user|interrupted by user|aborted(?: by user|\W*$))"
 )
+_PRINTED_FAILURE = re.compile(
+    r"\A\W*(?:Your proposed edit has introduced|No exact match found|No replacement was performed"
+    r"|(?:File|Directory) \S+ not found|EXECUTION TIMED OUT|The command .{0,500} was cancelled because"
+    r"|.{0,300}: (?:command not found|No such file or directory|Permission denied)\s*$)"
+    r"|^Traceback \(most recent call last\):|^\w+(?:Error|Exception) +Traceback \(most",
+    re.MULTILINE,
+)
+# Where coding agents' own templates put the task.
+_ISSUE = (
+    ("<pr_description>", "</pr_description>"),
+    ("ISSUE:\n", "\nINSTRUCTIONS:"),
+    ("Please solve this issue: ", "\nYou can execute bash commands"),
+)
+MAX_RESULT = 100_000  # bytes
 
 
 def returned(result: Json, id: Json = None, at: float | None = None, failed: bool | None = None) -> Returned:
     """`failed` is the log's own flag. Without one, the result's text decides."""
     value = parsed(result)
+    whole = not isinstance(result, str) or len(result) <= MAX_RESULT  # only text can be cut
     outcome: CallOutcome = "failed" if (_reads_as_failure(value) if failed is None else failed) else "ok"
     if failed is not False and isinstance(value, str):
         outcome = (
             "declined" if _DECLINED.match(value) else "cancelled" if _CANCELLED.match(value) else outcome
         )
-    return Returned(outcome, value if outcome == "ok" else result, named(id), at)
+    return Returned(outcome, value if outcome == "ok" and whole else result, named(id), at)
+
+
+def exited(code: int, output: Json, id: Json = None, at: float | None = None) -> Returned:
+    if code == 0:
+        return returned(output, id, at, failed=False)
+    unrun = returned(output, id, at, failed=True)
+    return (
+        unrun if unrun.outcome != "failed" else returned(f"Exit code {code}\n{output}", id, at, failed=True)
+    )
+
+
+def printed(output: str, id: Json = None, at: float | None = None) -> Returned:
+    """Of a command or an editor whose exit code was not kept."""
+    return returned(output, id, at, failed=_PRINTED_FAILURE.search(output) is not None or None)
+
+
+def issue_in(prompt: str) -> str:
+    for before, after in _ISSUE:
+        issue, found, _ = prompt.partition(before)[2].rpartition(after)
+        if found and issue.strip():
+            return issue.strip()
+    return prompt.strip()
 
 
 def arguments(given: Json) -> JsonObject:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from lessonloop.core.values import JsonObject
 from lessonloop.importers.traces.messages import steps_in
-from lessonloop.importers.traces.trace import Judged, Reader, Said, Step, Trace
+from lessonloop.importers.traces.trace import Judged, Reader, Said, Trace
 
 _STOP = "###STOP###"  # how the simulated user hangs up
 _FULL_REWARD = 1 - 1e-6
@@ -18,12 +18,10 @@ class TauBench(Reader):
         return "traj" in record and "task_id" in record
 
     def add(self, record: JsonObject) -> Iterable[Trace]:
-        steps: list[Step] = []
-        for step in (step for message in record["traj"] for step in steps_in(message)):
+        steps = [step for message in record["traj"] for step in steps_in(message)]
+        for step in steps:
             if isinstance(step, Said):
                 step.text = step.text.replace(_STOP, "").strip()
-            if not isinstance(step, Said) or step.text:
-                steps.append(step)
         # A run that crashed has no messages, and a reward of 0 that is no verdict on the agent.
         if steps and record.get("reward") is not None:
             reward = float(record["reward"])

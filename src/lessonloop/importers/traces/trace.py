@@ -1,6 +1,7 @@
 """What every format is read into: one run, as a list of steps. `at` is in seconds since 1970."""
 
 import contextlib
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -8,9 +9,11 @@ from typing import ClassVar
 
 from lessonloop.core.events import CallOutcome
 from lessonloop.core.task import DEFAULT
-from lessonloop.core.values import Json, JsonObject
+from lessonloop.core.values import MAX_DEPTH, Json, JsonObject, to_json
 from lessonloop.core.verdict import Source
 
+RUNS_HELD = 500  # where a file's runs are interleaved, older ones are stored in parts
+WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 _YEAR_2200 = 7_258_118_400
 
 
@@ -69,6 +72,28 @@ class Trace:
     one_turn: bool = False  # parts may each quote the request, and only the first counts
     task_key: str | None = None
     agent: str = DEFAULT
+    at: float | None = None  # for steps with no time of their own
+
+
+def tidied(trace: Trace) -> Trace:
+    """With no blank messages, and no value that a store cannot hold."""
+    trace.steps = [step for step in trace.steps if not isinstance(step, Said | Replied) or step.text.strip()]
+    if not _is_plain([vars(step) for step in trace.steps]):
+        trace.steps = [type(step)(**to_json(vars(step))) for step in trace.steps]
+    trace.name, trace.task_key = to_json([trace.name, trace.task_key])
+    return trace
+
+
+def _is_plain(value: Json) -> bool:
+    """Many times quicker than the copy that it saves."""
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        within = (it.values() if type(it) is dict else it for it in level)
+        if not (level := [item for items in within for item in items if type(item) in (dict, list)]):
+            with contextlib.suppress(ValueError):  # an infinite number, or a lone surrogate
+                return bool(json.dumps(value, ensure_ascii=False, allow_nan=False).encode())
+            break
+    return False
 
 
 @dataclass(frozen=True)
@@ -89,7 +114,7 @@ class Reader:
         raise NotImplementedError
 
     def add(self, record: JsonObject) -> Iterable[Trace]:
-        """Returns the traces that are complete. A record of the wrong shape may raise anything."""
+        """Returns the traces that are complete. A bad record raises one of WRONG_SHAPE."""
         raise NotImplementedError
 
     def end(self) -> Iterable[Trace]:

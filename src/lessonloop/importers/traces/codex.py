@@ -1,0 +1,66 @@
+"""Codex's rollouts. They repeat each message as an `event_msg`, so only `response_item` is read."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from lessonloop.core.values import JsonObject
+from lessonloop.importers.traces.messages import RESULTS, steps_in
+from lessonloop.importers.traces.results import content_of, exited, parsed, returned
+from lessonloop.importers.traces.trace import Reader, Returned, Said, Step, Trace, seconds
+
+_INJECTED = re.compile(r"<(?:skill|[a-z]+[_ ][a-z_ ]+)>|# AGENTS\.md instructions")
+_FROM_AN_EDITOR = "## My request for Codex:"
+_HEADER = re.compile(r"(?:Exit code|Chunk ID|Wall time): (?s:.{0,400}?)\nOutput:\n?")
+_EXIT_CODE = re.compile(r"(?:Exit code:|Process exited with code) (-?\d+)")
+_FAILED = re.compile(
+    r"(?:apply_patch verification|exec_command|write_stdin) failed|failed (?:to|in) "
+    r"|unsupported (?:\w+ ){0,3}call|execution error|patch rejected"
+)
+
+
+class Codex(Reader):
+    format = "codex"
+
+    def __init__(self) -> None:
+        self._trace = Trace(self.format, agent=self.format)
+
+    @staticmethod
+    def recognises(record: JsonObject) -> bool:
+        return "type" in record and "timestamp" in record and "payload" in record and "run" not in record
+
+    def add(self, record: JsonObject) -> Iterable[Trace]:
+        if record["type"] == "response_item":
+            self._trace.steps += list(_steps(record["payload"], seconds(record["timestamp"])))
+        # A fork has its parent's header straight after its own.
+        elif record["type"] == "session_meta" and (self._trace.steps or not self._trace.name):
+            name, finished = str(record["payload"]["id"]), self.end()
+            if name != self._trace.name:
+                self._trace = Trace(self.format, name, unique=True, agent=self.format)
+                return finished
+        return ()
+
+    def end(self) -> Iterable[Trace]:
+        return [self._trace] if self._trace.steps else []
+
+
+def _steps(item: JsonObject, at: float | None) -> Iterator[Step]:
+    if item.get("type") in RESULTS:
+        yield _result(item, at)
+        return
+    for step in steps_in(item, at):
+        if isinstance(step, Said):
+            step.text = "" if _INJECTED.match(step.text) else step.text.rpartition(_FROM_AN_EDITOR)[2].strip()
+        yield step
+
+
+def _result(item: JsonObject, at: float | None) -> Returned:
+    output, id = content_of(item.get("output")), item.get("call_id")
+    match parsed(output):
+        case {"output": text, "metadata": {"exit_code": int(code)}}:
+            return exited(code, text, id, at)
+        case str(text) if header := _HEADER.match(text):
+            found = _EXIT_CODE.search(header[0])  # none while a process runs on
+            return exited(int(found[1]) if found else 0, text[header.end() :], id, at)
+        case str(text) if _FAILED.match(text):
+            return returned(text, id, at, failed=True)
+    return returned(output, id, at)
