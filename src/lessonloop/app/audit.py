@@ -74,8 +74,8 @@ def forget(store: Store, target: Target, *, dry_run: bool = False, name: str | N
 
 def _require(store: Store) -> None:
     """Opening would create it, and a mistyped path would then pass every check."""
-    if (path := store.database.path) and not path.exists():
-        raise SetupError(f"There is no store at {path}. Check --store.")
+    if store.database.revision() is None:
+        raise SetupError(f"There is no store at {store.database.name}. Check --store.")
 
 
 def _timestamp(text: str) -> float:

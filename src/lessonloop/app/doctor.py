@@ -1,4 +1,4 @@
-"""Looks the set-up over, without downloading or sending anything."""
+"""Looks the set-up over. It downloads nothing, and connects to nothing but the store."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ from lessonloop.models.naming import model_from
 from lessonloop.policy.policy import Policy
 from lessonloop.running.options import Oversight
 from lessonloop.search import embedder_from
-from lessonloop.store.database import Database
+from lessonloop.store.database import REVISION, Database
 
 # A "note" is something that only some uses need.
 State = Literal["ok", "note", "problem"]
@@ -29,6 +29,7 @@ _EXTRAS = {
     "bedrock": ("pydantic_ai", "boto3"),
     "embedded": ("xllamacpp", "gguf", "huggingface_hub", "ml_dtypes", "numpy", "platformdirs"),
     "vectors": ("huggingface_hub", "numpy", "onnxruntime", "tokenizers"),
+    "postgres": ("psycopg",),
 }
 
 
@@ -78,6 +79,8 @@ def _settings(settings: Settings) -> _Result:
 
 def _store(location: str) -> _Result:
     database = Database(location)
+    if database.postgres:
+        return _server(database)
     if (path := database.path) is None:
         return "note", "In memory: nothing outlives the command."
     if not path.exists():
@@ -91,6 +94,23 @@ def _store(location: str) -> _Result:
         return "ok", f"{path}. Runs: {database.rows('SELECT count(*) FROM runs')[0][0]:,}."
     finally:
         database.close()
+
+
+def _server(database: Database) -> _Result:
+    if (revision := database.revision()) is None:
+        return "ok", f"{database.name} is empty. Its tables will be made at first use."
+    if revision < REVISION:
+        return "note", f"{database.name} will be migrated at first use, or by `lessonloop store upgrade`."
+    try:
+        ((runs, version, fsync),) = database.rows(
+            "SELECT count(*), current_setting('server_version'), current_setting('fsync') FROM runs"
+        )
+    finally:
+        database.close()
+    found = f"{database.name}, on PostgreSQL {version}. Runs: {runs:,}."
+    if fsync == "off":
+        return "problem", f"{found} fsync is off, so a power cut can lose an intent, and its call run twice."
+    return "ok", found
 
 
 def _policy(path: str | None) -> _Result:

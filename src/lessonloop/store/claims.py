@@ -1,7 +1,7 @@
 """Lets one holder at a time advance a run.
 
-A claim is a lock of the operating system, so a killed process gives it up at once and a slow one
-never loses it. A killed holder leaves an empty file, which goes when its run is resumed or forgotten.
+On SQLite a claim is a lock of the operating system, so a killed process gives it up at once and a slow
+one never loses it. A killed holder leaves an empty file, which goes when its run is resumed or forgotten.
 """
 
 # pathlib costs the hook program too much to import.
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
     from lessonloop.store.database import Database
+    from lessonloop.store.postgres.leases import Leases
+
+
+class ClaimLost(StoreError):
+    """Another process has taken the run over, so this one must leave it alone."""
 
 
 class _Held:
@@ -69,8 +74,14 @@ class Claims:
         return self._by_process.setdefault(os.getpid(), _Held())
 
 
-def claims_for(database: Database) -> Claims:
-    return Claims(database.engine.file)
+def claims_for(database: Database) -> Claims | Leases:
+    if database.postgres is None:
+        return Claims(database.engine.file)
+    from lessonloop.store.postgres.leases import Leases
+
+    with database.exclusive():
+        database.leases = database.leases or Leases(database, database.postgres)
+    return database.leases
 
 
 def _lock(folder: str, run: str) -> BaseFileLock | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import _thread
 import os
 
-from lessonloop.core.errors import SetupError
+from lessonloop.core.errors import SetupError, missing_extra
 from lessonloop.store.revision import REVISION as REVISION
 
 TYPE_CHECKING = False
@@ -19,21 +19,27 @@ if TYPE_CHECKING:
     from typing import Any
 
     from lessonloop.store.engine import Engine, Row
+    from lessonloop.store.postgres.engine import Postgres
+    from lessonloop.store.postgres.leases import Leases
 
 BUSY_SECONDS = 60
+_POSTGRES = ("postgresql", "postgres", "postgresql+psycopg")
 
 
 class Database:
     """Safe to share between threads. It is opened, and migrated, at first use.
 
     With `migrate=False`, a store that is missing or behind is an error. `patience` is the longest
-    wait for a lock, in seconds.
+    wait for a lock, or for a server that has gone away, in seconds.
     """
 
     def __init__(
         self, location: str | os.PathLike[str], *, migrate: bool = True, patience: float = BUSY_SECONDS
     ) -> None:
-        self.engine = _engine_for(os.fspath(location), migrate, patience)
+        text = os.fspath(location).removeprefix("sqlite:///")
+        self.postgres = _postgres_at(text, migrate, patience)
+        self.engine: Engine = self.postgres or _sqlite_at(text, migrate, patience)
+        self.leases: Leases | None = None  # set by `claims_for`, so that the log can fence its writes
         self.on_restrictions_changed: list[Callable[[], None]] = []
         self._lock: AbstractContextManager[object] = _thread.RLock()  # type: ignore[attr-defined]
         self._open: dict[int, list[Callable[[], None]]] = {}  # by process: what follows the commit
@@ -63,6 +69,16 @@ class Database:
     def execute_many(self, sql: str, values: Iterable[Sequence[Any]]) -> None:
         with self.transaction():
             self.engine.execute_many(sql, values)
+
+    def revision(self) -> str | None:
+        """The schema's, or None if there is no store yet. It creates and migrates nothing."""
+        with self._lock:
+            return self.engine.revision()
+
+    def now(self) -> float:
+        """In Unix seconds, by the one clock that all who share the store can read."""
+        with self._lock:
+            return self.engine.now()
 
     def transaction(self, *, write: bool = True) -> AbstractContextManager[None]:
         """All or nothing, with one writer at a time. An inner transaction joins the outer one."""
@@ -139,11 +155,28 @@ def _follow(action: Callable[[], None]) -> None:
         logging.getLogger("lessonloop").warning("A change was stored, but a listener failed: %s", error)
 
 
-def _engine_for(location: str, migrate: bool, patience: float) -> Engine:
-    text = location.removeprefix("sqlite:///")
-    if "://" in text:
+def _postgres_at(text: str, migrate: bool, patience: float) -> Postgres | None:
+    scheme, is_url, _ = text.partition("://")
+    if not is_url or scheme.lower() not in _POSTGRES:
+        return None
+    from importlib.util import find_spec
+
+    if find_spec("psycopg") is None:
+        raise missing_extra("A PostgreSQL store", "postgres")
+    from lessonloop.store.postgres.address import address_from
+    from lessonloop.store.postgres.engine import Postgres
+
+    return Postgres(address_from(text), migrate, patience)
+
+
+def _sqlite_at(text: str, migrate: bool, patience: float) -> Engine:
+    # Taken for a path, a mistyped address would become a folder named after its password.
+    if "://" in text or "password=" in text or text.lower().startswith(("postgres:", "postgresql:")):
         scheme = text.partition("://")[0]
-        raise SetupError(f"A {scheme}:// store is not supported. Give a file's path or sqlite:///PATH.")
+        kind = (
+            f"A {scheme}:// store" if "://" in text and scheme.replace("+", "").isalnum() else "That address"
+        )
+        raise SetupError(f"{kind} is not supported. Give a file's path, or postgresql://USER@HOST/DATABASE.")
     from lessonloop.store.sqlite import Sqlite
 
     return Sqlite(text, migrate, patience)

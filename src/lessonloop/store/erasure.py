@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from lessonloop.core.errors import SetupError, StoreError
 from lessonloop.core.record import RunRecord
@@ -15,6 +16,9 @@ from lessonloop.store.guards import GuardStore
 from lessonloop.store.lessons import LessonStore
 from lessonloop.store.log import FORGOTTEN, TRIAL, Log, event_digest, event_hash
 from lessonloop.store.mistakes import MistakeStore
+
+if TYPE_CHECKING:
+    from lessonloop.store.postgres.leases import Leases
 
 # A forgotten run's rows in these tables are deleted. Each has a `run` column.
 PER_RUN_TABLES = ("reflections", "approvals", "compared", "live_runs", "failures")
@@ -56,7 +60,7 @@ def was_forgotten(log: Log, tenant: str, agent: str, ref: str) -> bool:
 
 
 def erase(
-    log: Log, lessons: LessonStore, claims: Claims, target: Target, author: str
+    log: Log, lessons: LessonStore, claims: "Claims | Leases", target: Target, author: str
 ) -> tuple[list[str], int]:
     """The runs erased and the number of lessons, all or nothing. Follow it with `scrub`."""
     # No claim is kept: one taken after the check is of no use, since every step starts with a write.
@@ -82,6 +86,10 @@ def erase(
 
 def scrub(database: Database) -> str | None:
     """Drop old copies of pages from the file and its write-ahead log. Returns what prevented it."""
+    if database.postgres:
+        from lessonloop.store.postgres import scrubbing
+
+        return scrubbing.scrub(database, database.postgres.address)
     with database.exclusive():
         ((patience,),) = database.rows("PRAGMA busy_timeout")
         try:

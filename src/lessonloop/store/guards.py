@@ -45,12 +45,22 @@ class GuardStore:
         return guard
 
     def revise(
-        self, id: str, *, author: str, reason: str = "", evidence: JsonObject | None = None, **changes: Any
+        self,
+        id: str,
+        draft: GuardDraft | None = None,
+        *,
+        author: str,
+        reason: str = "",
+        evidence: JsonObject | None = None,
+        **changes: Any,
     ) -> Guard:
-        """A new version with these fields changed. With no change and no evidence, none is made."""
+        """A new version with the draft's content and these changes, unless nothing is new.
+
+        `reason` is for the history. The reason that the agent is told comes in the draft.
+        """
         with self.database.transaction():
             before = self.get(id)
-            after = dataclasses.replace(before, **changes)
+            after = dataclasses.replace(before, **{**_content(draft or before), **changes})
             if after == before and evidence is None:
                 return before
             after = dataclasses.replace(after, version=before.version + 1)
@@ -75,6 +85,15 @@ class GuardStore:
             (self.get(id).id,),
         )
         return [GuardVersion(_guard(*row[:4]), row[4], row[5], json.loads(row[6]), row[7]) for row in rows]
+
+    def ever_held(self, tenant: str, agent: str) -> list[Guard]:
+        """Every version of the guards that apply to the tenant and agent."""
+        rows = self.database.rows(
+            "SELECT guard, version, mode, content FROM guard_versions WHERE guard IN (SELECT id FROM guards"
+            " WHERE (tenant IS NULL OR tenant = ?) AND (agent IS NULL OR agent = ?))",
+            (tenant, agent),
+        )
+        return [_guard(*row) for row in rows]
 
     def running(self, tenant: str, agent: str) -> list[Guard]:
         return self.list(tenant=tenant, agent=agent, modes=RUNNING)

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Iterable
+from typing import Protocol
 
 from lessonloop.core.lesson import Lesson
 from lessonloop.core.task import Scope
@@ -11,31 +12,65 @@ from lessonloop.store.database import Database
 Group = tuple[str, str, str]  # tenant, agent, status
 
 
-class LessonIndex:
-    """The only code that knows of FTS5. Writes belong inside the transaction that changes the lesson."""
+class Keywords(Protocol):
+    def put(self, lessons: Iterable[tuple[int, str, Iterable[str]]]) -> None:
+        """Each one's number, owner and words."""
 
+    def erase(self, numbers: Iterable[int]) -> None: ...
+
+    def find(self, owner: str, word: str) -> str | None:
+        """Numbers joined by commas, because a row for each of 10,000 matches costs more than the search."""
+
+
+class SqliteKeywords:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def put_words(self, number: int, scope: Scope, words: Iterable[str]) -> None:
-        self._database.execute(
+    def put(self, lessons: Iterable[tuple[int, str, Iterable[str]]]) -> None:
+        self._database.execute_many(
             "INSERT OR REPLACE INTO lesson_words (rowid, owner, words) VALUES (?, ?, ?)",
-            (number, _owner(scope.tenant, scope.agent), " ".join(words)),
+            [(number, owner, " ".join(words)) for number, owner, words in lessons],
         )
 
-    def erase_words(self, numbers: Iterable[int]) -> None:
+    def erase(self, numbers: Iterable[int]) -> None:
         self._database.execute_many("DELETE FROM lesson_words WHERE rowid = ?", [(n,) for n in numbers])
         # A delete only adds a marker, which itself spells out the words.
         self._database.execute("INSERT INTO lesson_words (lesson_words) VALUES ('rebuild')")
 
-    def numbers_with(self, word: str, tenant: str, agent: str) -> list[int]:
-        """The agent's lessons, of any status, that have a word with the same stem."""
+    def find(self, owner: str, word: str) -> str | None:
         quoted = word.replace('"', '""')
-        # One string, because a row object for each of 10,000 matches costs more than the search.
         ((numbers,),) = self._database.rows(
             "SELECT group_concat(rowid) FROM lesson_words WHERE lesson_words MATCH ?",
-            (f'words:"{quoted}" AND owner:"{_owner(tenant, agent)}"',),
+            (f'words:"{quoted}" AND owner:"{owner}"',),
         )
+        return str(numbers) if numbers else None
+
+
+class LessonIndex:
+    """Writes belong inside the transaction that changes the lesson."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._keywords: Keywords = SqliteKeywords(database)
+        if database.postgres:
+            from lessonloop.store.postgres.keywords import PostgresKeywords
+
+            self._keywords = PostgresKeywords(database)
+
+    def put_words(self, number: int, scope: Scope, words: Iterable[str]) -> None:
+        self.put_many_words([(number, scope, words)])
+
+    def put_many_words(self, lessons: Iterable[tuple[int, Scope, Iterable[str]]]) -> None:
+        self._keywords.put(
+            (number, _owner(scope.tenant, scope.agent), words) for number, scope, words in lessons
+        )
+
+    def erase_words(self, numbers: Iterable[int]) -> None:
+        self._keywords.erase(numbers)
+
+    def numbers_with(self, word: str, tenant: str, agent: str) -> list[int]:
+        """The agent's lessons, of any status, that have a word with the same stem."""
+        numbers = self._keywords.find(_owner(tenant, agent), word)
         return list(map(int, numbers.split(","))) if numbers else []
 
     def vectors(self, embedder: str, tenant: str, agent: str, status: str) -> dict[tuple[str, int], bytes]:

@@ -82,6 +82,10 @@ class Log:
         run, seq, previous, tenant, agent = head
         if tenant is None:
             raise StoreError(f"Run {run} has been forgotten, so nothing can be added to it.")
+        if (leases := self.database.leases) and (standing := leases.standing(run)) != "sound":
+            from lessonloop.store import fence
+
+            fence.check(self, standing, run, author, body)
         event = self._insert(run, seq + 1, previous, tenant, agent, attempt, author, body)
         if not isinstance(body, ev.CallDecided | ev.CallFinished):
             self._index(event)

@@ -38,6 +38,23 @@ class Sqlite:
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
+    def revision(self) -> str | None:
+        if self.file is None or os.getpid() in self._connections:
+            return self._revision(self.connection())
+        if not os.path.exists(self.file):
+            return None
+        try:
+            connection = sqlite3.connect(self.file, timeout=self._patience)
+            try:
+                return self._revision(connection)
+            finally:
+                connection.close()
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+
+    def now(self) -> float:
+        return time.time()
+
     def begin(self, write: bool) -> None:
         self.rows("BEGIN IMMEDIATE" if write else "BEGIN")
 

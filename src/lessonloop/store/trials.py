@@ -90,7 +90,8 @@ class TrialStore:
     def live_runs(self, lesson: str, version: int) -> list[tuple[bool, bool | None]]:
         """Whether each run was shown the lesson, and whether it passed, in the order that outcomes came."""
         rows = self._database.rows(
-            "SELECT shown, passed FROM live_runs WHERE lesson = ? AND version = ? ORDER BY arrived_at, run",
+            "SELECT shown, passed FROM live_runs WHERE lesson = ? AND version = ?"
+            " ORDER BY arrived_at NULLS FIRST, run",
             (lesson, version),
         )
         return [(bool(row["shown"]), _outcome(row["passed"])) for row in rows]

@@ -69,4 +69,10 @@ def upgrade() -> None:
         sa.Column("stamp", sa.Text, nullable=False),
     )
 
-    op.execute("CREATE VIRTUAL TABLE lesson_words USING fts5(owner, words, tokenize='porter ascii')")
+    if op.get_bind().dialect.name == "sqlite":
+        op.execute("CREATE VIRTUAL TABLE lesson_words USING fts5(owner, words, tokenize='porter ascii')")
+    else:
+        op.execute("CREATE TABLE lesson_words (number bigint PRIMARY KEY, terms bigint[] NOT NULL)")
+        op.execute(
+            "CREATE INDEX lesson_words_by_term ON lesson_words USING gin (terms) WITH (fastupdate = off)"
+        )

@@ -1,0 +1,134 @@
+"""Upgrading, copying, backing up and restoring a whole store."""
+
+import contextlib
+import logging
+import os
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from lessonloop.core.errors import SetupError, StoreError
+from lessonloop.store import audit, copying
+from lessonloop.store.audit import Audit
+from lessonloop.store.database import REVISION, Database, open_database
+
+_PROGRESS_SECONDS = 2
+
+logger = logging.getLogger("lessonloop")
+
+
+@dataclass(frozen=True)
+class Upgraded:
+    store: str
+    before: str | None  # None for a store that has just been made
+    after: str
+
+
+@dataclass(frozen=True)
+class Copied:
+    source: str
+    target: str
+    rows: dict[str, int]
+    foreign_tables: list[str]  # no part of a store, and left behind
+    audit: Audit  # of the target, against the source's head
+    source_went_on: bool  # its log grew after the snapshot
+
+
+def upgrade(location: str) -> Upgraded:
+    with contextlib.closing(open_database(location)) as database:
+        before = database.revision()
+        database.rows("SELECT 1")
+        return Upgraded(database.name, before, REVISION)
+
+
+def copy(source: str, target: str) -> Copied:
+    with _existing(source) as database:
+        return _copy(database, database.name, target)
+
+
+def backup(source: str, file: str) -> Copied:
+    """A SQLite file, whatever the store is. It has its name only once it is whole."""
+    path = _file(file)
+    if path.exists():
+        raise SetupError(f"{path} exists. Name a new file.")
+    if not path.parent.is_dir():
+        raise SetupError(f"There is no folder {path.parent}. Make it, or name another file.")
+    with _existing(source) as database, tempfile.TemporaryDirectory(".partial", dir=path.parent) as folder:
+        draft = Path(folder, "store.db")
+        copied = _copy(database, database.name, str(draft), str(path))
+        # One file, which can be read where nothing can be written.
+        with contextlib.closing(sqlite3.connect(draft)) as connection:
+            connection.execute("PRAGMA journal_mode = DELETE")
+        draft.rename(path)
+    _sync_folder(path.parent)
+    return copied
+
+
+def restore(file: str, target: str) -> Copied:
+    """Reads a spare copy of the file, since an older backup has to be migrated first."""
+    path = _file(file)
+    if not path.is_file():
+        raise SetupError(f"There is no file {path}.")
+    with tempfile.TemporaryDirectory() as folder:
+        spare = Path(folder, path.name)
+        try:
+            with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
+                connection.execute("SELECT version_num FROM lessonloop_version")
+                connection.execute("VACUUM INTO ?", (str(spare),))
+        except sqlite3.Error as error:
+            raise SetupError(f"{path} cannot be read as a backup of a store: {error}.") from error
+        with contextlib.closing(open_database(spare)) as database:
+            try:
+                database.rows("SELECT 1")
+            except StoreError as error:
+                raise StoreError(str(error).replace(str(spare), str(path))) from error
+            return _copy(database, str(path), target)
+
+
+def _copy(source: Database, name: str, location: str, target_name: str | None = None) -> Copied:
+    said_at = time.monotonic()
+
+    def progress(table: str, done: int, total: int) -> None:
+        nonlocal said_at
+        if time.monotonic() > said_at + _PROGRESS_SECONDS:
+            said_at = time.monotonic()
+            logger.info("Copied %s of %s rows (%s).", f"{done:,}", f"{total:,}", table)
+
+    with contextlib.closing(open_database(location)) as target:
+        if (target.name, target.postgres) == (source.name, None) or target.name == "in memory":
+            raise SetupError(f"The store cannot be copied to {target.name}. Name another.")
+        try:
+            done = copying.copy(source, target, progress)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note("Nothing was copied.")
+            raise
+        logger.info("Verifying the copy.")
+        found = audit.verify(target, done.head)
+    went_on = audit.current_head(source) != done.head
+    return Copied(name, target_name or target.name, done.rows, done.foreign_tables, found, went_on)
+
+
+@contextlib.contextmanager
+def _existing(location: str) -> Iterator[Database]:
+    with contextlib.closing(open_database(location, migrate=False)) as database:
+        if database.revision() is None:
+            raise SetupError(f"There is no store at {database.name}. Check --store.")
+        yield database
+
+
+def _file(name: str) -> Path:
+    if "://" in name:
+        raise SetupError("A backup is a file. To copy a store to a URL, use `lessonloop store copy`.")
+    return Path(name).expanduser().absolute()
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # not every system can open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,74 @@
+"""`store upgrade`, `store copy`, `store backup` and `store restore`."""
+
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from lessonloop.app import moving
+from lessonloop.app.moving import Copied
+from lessonloop.cli import common, output
+from lessonloop.core.values import to_json
+
+app = App(name="store", help="Upgrade, copy and back up the store.")
+
+
+@app.command
+def upgrade() -> None:
+    """Make the store, or bring its tables up to date."""
+    done = moving.upgrade(common.settings().store)
+    output.emit(done)
+    if done.before is None:
+        output.say(f"Made {done.store}, at revision {done.after}.")
+    elif done.before == done.after:
+        output.say(f"{done.store} is up to date, at revision {done.after}.")
+    else:
+        output.say(f"Upgraded {done.store} from revision {done.before} to {done.after}.")
+
+
+@app.command
+def copy(target: Annotated[str, Parameter(help="An empty database's URL, or a new file.")], /) -> int:
+    """Copy the whole store, all or nothing, and verify the copy's audit chain."""
+    copied = moving.copy(common.settings().store, target)
+    status = _report("Copied", copied)
+    if copied.source_went_on:
+        output.note(
+            "Runs went on in the old store during the copy, and the new one lacks what they did. "
+            "Stop them, and copy again into an empty database.",
+            "yellow",
+        )
+        return common.FAILED
+    return status
+
+
+@app.command
+def backup(file: Annotated[str, Parameter(help="A new file.")], /) -> int:
+    """Write a snapshot of the store to a SQLite file, and verify it. Runs may go on meanwhile."""
+    return _report("Backed up", moving.backup(common.settings().store, file))
+
+
+@app.command
+def restore(file: Annotated[str, Parameter(help="A file from `store backup`.")], /) -> int:
+    """Fill the store, which must be new or empty, from a backup."""
+    status = _report("Restored", moving.restore(file, common.settings().store))
+    output.note("It knows of no call made after the backup, so resuming an unfinished run can repeat one.")
+    return status
+
+
+def _report(verb: str, copied: Copied) -> int:
+    found = copied.audit
+    output.emit({"ok": found.ok, **to_json(copied)})
+    rows = output.counted(sum(copied.rows.values()), "row")
+    output.say(f"{verb} {rows} from {copied.source} to {copied.target}.")
+    if copied.foreign_tables:
+        output.note(f"Left behind, as no part of a store: {', '.join(copied.foreign_tables)}.", "yellow")
+    checked = f"{output.counted(found.events, 'event')} of {output.counted(found.runs, 'run')}"
+    if found.ok:
+        output.say(f"The audit chain verifies: {checked}.")
+        return common.DONE
+    for finding in found.findings:
+        output.say(output.line(str(finding), None), "red")
+    output.say(
+        f"The audit chain has {output.counted(found.problems, 'problem')} in {checked}. "
+        "`lessonloop audit verify` on the source tells whether they were there before."
+    )
+    return common.FAILED

@@ -1,0 +1,1 @@
+"""The store on PostgreSQL. Imported only when a URL names one."""

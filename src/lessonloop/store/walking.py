@@ -1,0 +1,29 @@
+"""Real runs, a page at a time, so that memory does not grow with the history."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lessonloop.store.database import Database
+from lessonloop.store.filters import matching
+from lessonloop.store.log import FORGOTTEN, TRIAL
+
+_PAGE = 500
+
+
+def run_ids(
+    database: Database, tenant: str | None, agent: str | None, *, guard: str | None = None
+) -> Iterator[str]:
+    """Newest first. With `guard`, only runs that may name it, which saves reading the others."""
+    condition, values = matching(tenant=tenant, agent=agent)
+    if guard is not None:
+        condition += " AND EXISTS (SELECT 1 FROM events WHERE run = runs.id"
+        condition += " AND (payload LIKE ? OR payload LIKE ?))"
+        values += [f'%"{guard}"%', f'%"guard {guard}@%']
+    after: list[Any] = []
+    while rows := database.rows(
+        f"SELECT started_at, id FROM runs WHERE {condition} AND status NOT IN (?,?)"
+        f"{' AND (started_at, id) < (?,?)' * bool(after)} ORDER BY started_at DESC, id DESC LIMIT ?",
+        (*values, FORGOTTEN, TRIAL, *after, _PAGE),
+    ):
+        yield from (row[1] for row in rows)
+        after = [rows[-1][0], rows[-1][1]]
