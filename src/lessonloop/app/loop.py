@@ -61,6 +61,7 @@ class Loop:
         settings, memory = Settings.load(), _group(memory, Memory)
         actor = Agent() if actor is None else actor
         oversight = wiring.with_webhook(_group(oversight, Oversight), settings)
+        oversight = wiring.with_telemetry(oversight, settings)
         by_name = wiring.tools_by_name(tools or ())
         prompts = memory.prompts or settings.prompts
         self._policy = policy or settings.policy

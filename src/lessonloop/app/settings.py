@@ -23,6 +23,8 @@ class Settings:
     reflector_model: str | None = None
     embedder: str | None = None
     prompts: str | None = None
+    otlp_endpoint: str | None = None
+    otlp_content: str | None = None
     webhook_url: str | None = None
     webhook_secret: str | None = dataclasses.field(default=None, repr=False)
 

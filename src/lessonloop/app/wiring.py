@@ -130,6 +130,22 @@ def with_webhook(oversight: Oversight, settings: Settings) -> Oversight:
     return dataclasses.replace(oversight, webhook=Webhook(settings.webhook_url, settings.webhook_secret))
 
 
+def with_telemetry(oversight: Oversight, settings: Settings) -> Oversight:
+    if not settings.otlp_endpoint:
+        return oversight
+    if settings.otlp_content not in (None, "on", "off"):
+        raise SetupError(f'The setting otlp_content is "on" or "off", not {settings.otlp_content!r}.')
+    from lessonloop.clients.telemetry import Telemetry
+
+    spans, own = (
+        Telemetry.otlp(settings.otlp_endpoint, content=settings.otlp_content == "on"),
+        oversight.on_event,
+    )
+    return dataclasses.replace(
+        oversight, on_event=(lambda event: (spans(event), own(event))) if own else spans
+    )
+
+
 def check(setup: Setup) -> None:
     if not callable(setup.actor):
         raise SetupError(

@@ -50,6 +50,7 @@ _COMMANDS = {
     "Connect": {
         "hooks": ("hooks:app", "Set up Claude Code, Codex or Cursor."),
         "mcp": ("mcp:mcp", "Serve recall and guards to an MCP client."),
+        "spans": ("spans:spans", "Send stored runs to an OpenTelemetry collector."),
         "serve": ("serve:serve", "Open the review app and the HTTP API."),
         "tokens": ("tokens:app", "Make and revoke tokens for the server."),
         "store": ("store:app", "Upgrade, copy and back up the store."),

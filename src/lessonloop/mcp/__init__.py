@@ -1,0 +1,1 @@
+"""The MCP server. Imports in this package are absolute, so `mcp` is always the SDK."""
