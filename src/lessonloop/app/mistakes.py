@@ -3,6 +3,7 @@
 import functools
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -11,6 +12,7 @@ from lessonloop.core import events as ev
 from lessonloop.core.cutting import cut
 from lessonloop.core.mistake import MISTAKES, Failure, Kind, Mistake
 from lessonloop.core.values import JsonObject
+from lessonloop.store import browsing
 from lessonloop.store.filters import NO_LIMIT
 
 RECENT = 500  # failures that the evidence is counted over
@@ -72,6 +74,20 @@ def mistakes(
 def describe(store: Store, id: str, examples: int = 10) -> Described:
     mistake = store.mistakes.get(id)
     return _described(store, mistake, _latest_runs(store, mistake.tenant, mistake.agent), examples)
+
+
+def trends(store: Store, found: Sequence[Mistake]) -> dict[str, Trend]:
+    """By id. It reads only the latest runs, however often each mistake was made."""
+    latest = {scope: _latest_runs(store, *scope) for scope in {(it.tenant, it.agent) for it in found}}
+    made = {scope: browsing.mistakes_of(store.database, runs) for scope, runs in latest.items()}
+    return {
+        it.id: _trend(made[it.tenant, it.agent].get(it.id, set()), latest[it.tenant, it.agent])
+        for it in found
+    }
+
+
+def latest_example(store: Store, id: str) -> Example | None:
+    return next((_example(store, failure) for failure in store.mistakes.failures(id, 1)), None)
 
 
 def _latest_runs(store: Store, tenant: str, agent: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Keeps the index of mistakes as events are stored, so that a repeat is seen while its run goes on."""
+"""Keeps the index of mistakes and the tallies as events are stored, so that a repeat is seen at once."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,20 +7,53 @@ from lessonloop.app.authority import escalate
 from lessonloop.app.store import Store
 from lessonloop.core import events as ev
 from lessonloop.core.mistake import MISTAKES, Failure
-from lessonloop.core.record import RunRecord
+from lessonloop.core.record import RunRecord, Usage
 from lessonloop.learning.failures import SAME_CALL, failure_in, fix_for, lesson_about
 from lessonloop.learning.similarity import overlap
 from lessonloop.policy.policy import Policy
+from lessonloop.store import tallies
 
 _SAME_WORDS = 0.7
 _CAUSES_COMPARED = 200
+_MOST_SPENT = 10**12
 
 
 def notice(store: Store, policy: Policy, record: RunRecord, event: ev.Event) -> ev.Escalated | None:
     """In the transaction that stores the event. `record` is the run before it. Store what comes back."""
-    body = event.body
     if record.started.trial:
         return None
+    escalated = _index(store, policy, record, event)
+    if isinstance(event.body, ev.RunStopped) and event.body.status != "waiting":
+        _tally(store, record)
+    elif isinstance(event.body, ev.FeedbackGiven):
+        _tally(store, store.log.record(record.id))
+    return escalated
+
+
+def _tally(store: Store, record: RunRecord) -> None:
+    """A conversation is never tried again, so its first try is the whole of it."""
+    first = record.latest if record.started.tracked else record.attempts.get(1)
+    passed = first.verdict.passed if first and first.verdict and first.verdict.source != "agent" else None
+    spent = sum(record.usage.values(), Usage())
+    tally = tallies.Tally(
+        runs=1,
+        judged=int(passed is not None),
+        passed=int(passed is True),
+        repeated=int(tallies.repeats_a_mistake(store.database, record.id)),
+        tokens=_summable(spent.tokens),
+        unpriced=int(spent.usd is None),
+        microdollars=_summable((spent.usd or 0) * 1e6),
+    )
+    tallies.put(store.database, record.id, tally)
+
+
+def _summable(amount: float) -> int:
+    """An agent reports its own spending, and no report may keep its run from stopping."""
+    return round(amount) if 0 <= amount < _MOST_SPENT else 0
+
+
+def _index(store: Store, policy: Policy, record: RunRecord, event: ev.Event) -> ev.Escalated | None:
+    body = event.body
     if isinstance(body, ev.CallFinished) and body.outcome == "ok":
         if record.calls[body.call].started.tool in record.failed_tools:
             _note_fixes(store, record, body)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from lessonloop.core.errors import SetupError, StoreError
 from lessonloop.core.record import RunRecord
 from lessonloop.core.values import to_json
+from lessonloop.store import tallies
 from lessonloop.store.claims import Claims
 from lessonloop.store.database import Database
 from lessonloop.store.engine import Row
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from lessonloop.store.postgres.leases import Leases
 
 # A forgotten run's rows in these tables are deleted. Each has a `run` column.
-PER_RUN_TABLES = ("reflections", "approvals", "compared", "live_runs", "failures")
+PER_RUN_TABLES = ("reflections", "approvals", "compared", "live_runs", "failures", "run_tallies")
 # The columns of `events` that are emptied.
 ERASED_COLUMNS = ("salt", "tenant", "agent", "author", "payload")
 TOMBSTONE_EVENT = "run_forgotten"
@@ -141,6 +142,7 @@ def _erase_run(log: Log, row: Row, author: str) -> None:
     emptied = ", ".join(f"{column} = NULL" for column in ERASED_COLUMNS)
     database.execute(f"UPDATE events SET {emptied} WHERE run = ?", (run,))
     MistakeStore(log).remove(run)
+    tallies.put(database, run, tallies.Tally())
     for table in PER_RUN_TABLES:
         database.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
     mark = row["ref"] and _forgotten_ref(log, row["tenant"], row["agent"], row["ref"])
