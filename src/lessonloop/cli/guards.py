@@ -1,0 +1,201 @@
+"""`guards`: propose, replay, approve and undo checks before a call."""
+
+from typing import Annotated, Literal, get_args
+
+from cyclopts import App, Parameter
+
+from lessonloop.app import guard_replay, guards
+from lessonloop.app.owner import login_name
+from lessonloop.cli import common, guard_screens, output
+from lessonloop.cli.common import AgentFlag, LimitFlag, TenantFlag
+from lessonloop.core.errors import SetupError
+from lessonloop.core.guard import RUNNING, Guard, GuardDraft, Mode
+
+app = App(name="guards", help="Turn a mistake into a check before the call.")
+Id = Annotated[str, Parameter(help="The guard's id, or the start of it.")]
+Note = Annotated[str, Parameter(help="For the guard's history.")]
+When = Annotated[str | None, Parameter(help="A CEL condition, over what a policy's rules see.")]
+Never = Annotated[str | None, Parameter(help="The first words of a shell command, such as 'pip install'.")]
+Instead = Annotated[str | None, Parameter(help="What to run in its place.")]
+Reason = Annotated[str | None, Parameter(help="What the agent is told.")]
+ToolFlag = Annotated[str | None, Parameter(name="--tool", help="Only calls to this tool.")]
+Running = Literal["shadow", "warn", "ask", "deny"]
+
+
+def _owner() -> str:
+    return f"owner:{login_name()}"
+
+
+@app.default
+@app.command(name="list")
+def list_guards(
+    *,
+    agent: AgentFlag = None,
+    tenant: TenantFlag = None,
+    all: Annotated[bool, Parameter(help="Also rejected and retired ones.")] = False,
+    limit: LimitFlag = None,
+) -> None:
+    """List guards and proposals, strictest first."""
+    modes: tuple[Mode, ...] = get_args(Mode) if all else ("proposed", *RUNNING)
+    store = common.open_store()
+    found = guards.guards(store, tenant=tenant, agent=agent, modes=modes, limit=common.at_most(limit))
+    output.emit(found)
+    guard_screens.listed(found)
+
+
+@app.command
+def show(id: Id, /) -> None:
+    """Show a guard, its last replay, and what it has objected to since."""
+    store = common.open_store()
+    guard = guards.describe(store, id)
+    live = guard_replay.live(store, guard.id)
+    output.emit({**vars(guard), "live": live})
+    guard_screens.described(guard, live)
+
+
+@app.command
+def propose(
+    mistake: Annotated[str | None, Parameter(help="By default, every mistake that has recurred.")] = None,
+    /,
+    *,
+    agent: AgentFlag = None,
+    tenant: TenantFlag = None,
+    to: Annotated[
+        Literal["proposed", "shadow", "warn"], Parameter(help="How far a proposal may go on its replay.")
+    ] = "proposed",
+    model: Annotated[str | None, Parameter(help="Have this model write checks where mining has none.")] = None,
+    model_calls: Annotated[int, Parameter(help="The most calls to that model.")] = 20,
+    usd: Annotated[float | None, Parameter(help="The most money for them.")] = None,
+) -> None:
+    """Mine guards from failing and succeeding calls, and replay each over all history."""
+    from lessonloop.app import guard_proposals
+
+    writing = None
+    if model:
+        from lessonloop.app.loop import Loop, setup_of
+        from lessonloop.app.wiring import Models
+        from lessonloop.running.options import Budget
+
+        setup = setup_of(Loop(model=Models(model, reflector=model)))
+        writing = guard_proposals.Writing(setup, Budget(model_calls, usd=usd))
+    found = guard_proposals.propose(
+        common.open_store(), author="learn", mistake=mistake, tenant=tenant, agent=agent, to=to, writing=writing
+    )
+    output.emit([{**vars(it.guard), "replay": it.replay, "held_back": it.held_back} for it in found.proposals])
+    guard_screens.proposed(found)
+
+
+@app.command
+def replay(
+    id: Annotated[str | None, Parameter(help="A stored guard. Or try a draft: --when or --never.")] = None,
+    /,
+    *,
+    when: When = None,
+    never: Never = None,
+    tool: ToolFlag = None,
+    agent: AgentFlag = None,
+    tenant: TenantFlag = None,
+    limit: Annotated[LimitFlag, Parameter(help="Only this many of the latest runs.")] = None,
+) -> None:
+    """Show what a guard would have caught, and what it would have wrongly stopped."""
+    if bool(id) == bool(when or never) or (id and tool):
+        raise SetupError("Give a guard's id, or else a draft with --when or --never.")
+    guard = id or GuardDraft("", when or "", never or "", tool=tool)
+    found = guards.replay(common.open_store(), guard, author=_owner(), tenant=tenant, agent=agent, runs=limit)
+    output.emit(found)
+    guard_screens.replayed(found)
+
+
+@app.command
+def add(
+    *,
+    never: Never = None,
+    instead: Instead = None,
+    when: When = None,
+    reason: Reason = None,
+    tool: ToolFlag = None,
+    agent: Annotated[str | None, Parameter(help="By default, every agent.")] = None,
+    tenant: Annotated[str | None, Parameter(help="By default, every tenant.")] = None,
+    mode: Annotated[Running, Parameter(help="What a call that it objects to gets.")] = "deny",
+    note: Note = "",
+) -> None:
+    """Add a guard on your own word. It holds at once, in runs that are under way too."""
+    draft = GuardDraft(reason or "", when or "", never or "", instead or "", tool, tenant, agent)
+    guard = guards.add(common.open_store(), draft, author=_owner(), mode=mode, note=note)
+    _changed(guard)
+
+
+@app.command
+def approve(
+    id: Id,
+    /,
+    *,
+    to: Annotated[Running | None, Parameter(help="By default, the next of these.")] = None,
+    note: Note = "",
+) -> None:
+    """Move a guard on: to shadow, then warn, then ask, then deny."""
+    store = common.open_store()
+    mode = store.guards.get(id).mode
+    step = RUNNING[min(RUNNING.index(mode) + 1, len(RUNNING) - 1)] if mode in RUNNING else RUNNING[0]
+    _changed(guards.move(store, id, to or step, author=_owner(), note=note))
+
+
+@app.command
+def reject(id: Id, /, *, note: Note = "") -> None:
+    """Turn a proposal down. The same check is not proposed again."""
+    _changed(guards.move(common.open_store(), id, "rejected", author=_owner(), note=note))
+
+
+@app.command
+def retire(id: Id, /, *, note: Note = "") -> None:
+    """Switch a guard off. It stays in history."""
+    _changed(guards.move(common.open_store(), id, "retired", author=_owner(), note=note))
+
+
+@app.command
+def edit(
+    id: Id,
+    /,
+    *,
+    when: When = None,
+    never: Never = None,
+    instead: Instead = None,
+    reason: Reason = None,
+    tool: ToolFlag = None,
+    note: Note = "",
+) -> None:
+    """Store a new version. Its mode stays as it is."""
+    given = {"when": when, "never": never, "instead": instead, "reason": reason, "tool": tool}
+    if not (changes := {name: value for name, value in given.items() if value is not None}):
+        raise SetupError("Say what to change: --when, --never, --instead, --reason or --tool.")
+    _changed(guards.edit(common.open_store(), id, author=_owner(), note=note, **changes))
+
+
+@app.command
+def history(id: Id, /) -> None:
+    """Show every version, with who changed what and why."""
+    changes = guards.history(common.open_store(), id)
+    output.emit([{"id": f"{id}@{it.version}", **vars(it)} for it in changes])
+    for change in changes:
+        output.say(f"Version {change.version}, {output.when(change.at)}, by {change.author}", "bold")
+        for line in filter(None, [change.note, *change.diff.splitlines()]):
+            output.say(f"  {line}", {"+": "green", "-": "red"}.get(line[0], ""))
+
+
+@app.command
+def rollback(
+    id: Id,
+    /,
+    *,
+    version: Annotated[int | None, Parameter(help="By default, as it was before its last change.")] = None,
+    note: Note = "",
+) -> None:
+    """Put an earlier version back, with its mode."""
+    _changed(guards.roll_back(common.open_store(), id, author=_owner(), version=version, note=note))
+
+
+def _changed(guard: Guard) -> None:
+    output.emit(guard)
+    undo = "retire" if guard.version == 1 else "rollback"
+    output.say(f"Guard {guard.id} is at {guard.mode}: {output.line(guard.reason, 200)}")
+    output.say(f"Undo it with `lessonloop guards {undo} {guard.id}`.", "dim")
