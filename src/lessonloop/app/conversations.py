@@ -6,6 +6,7 @@ stand in for this class. Each turn is an attempt, as with `Loop.track`.
 
 import time
 from collections.abc import Sequence
+from typing import get_args
 
 from lessonloop.app.ledger import LocalLedger
 from lessonloop.app.store import Store
@@ -15,7 +16,7 @@ from lessonloop.core.masking import Masker
 from lessonloop.core.record import CallRecord, RunRecord
 from lessonloop.core.run import status_of
 from lessonloop.core.task import Scope, Task
-from lessonloop.core.tools import Effect
+from lessonloop.core.tools import EFFECTS, Effect
 from lessonloop.core.values import Json, JsonObject, to_json
 from lessonloop.core.verdict import Source, Verdict
 
@@ -65,6 +66,8 @@ class Conversations:
 
         task, scope = Task(text, data), Scope(self._scope.tenant, self._scope.agent, user, tuple(tags))
         self._masker.notice(to_json(task))
+        if any(self._masker.value(name) != name for name in (user, *scope.tags)):
+            raise SetupError("A user or tag looks like a secret. These are stored: use an id.")
         audience = self._ledger.fingerprint(to_json([scope, task.key]))
         started = ev.RunStarted(
             to_json(task),
@@ -110,6 +113,9 @@ class Conversations:
         "allow" and "warn" have stored the intent: run the tool, then `report`. After "ask", come back
         once the owner has answered. "replay" is an irreversible call that is done already: use `result`.
         """
+        if effect not in (None, *EFFECTS):
+            raise SetupError(f"An effect is one of {', '.join(EFFECTS)}, not {effect!r}.")
+        tool, args, call_id = to_json([tool, args, call_id])
         self._masker.notice(args)
         with self._store.database.transaction():
             record = self._record(run)
@@ -136,6 +142,8 @@ class Conversations:
                 record.apply(ev.Event.from_json(event))
             if answer["do"] == "wait":
                 self._store.log.set_status(record.id, "waiting")
+            elif record.approvals and not record.waiting(time.time()):
+                self._store.log.set_status(record.id, status_of(record))
         return _decision(record, answer)
 
     def report(
@@ -148,7 +156,9 @@ class Conversations:
         error: str | None = None,
     ) -> None:
         """`call` is what `decide` gave, or the `call_id` that it was given. Only the first report counts."""
-        self._masker.notice(result)
+        if outcome not in (outcomes := get_args(ev.CallOutcome)):
+            raise SetupError(f"An outcome is one of {', '.join(outcomes)}, not {outcome!r}.")
+        self._masker.notice(result := to_json(result))
         with self._store.database.transaction():
             record = self._record(run)
             found = _call(record, call)
@@ -195,7 +205,8 @@ class Conversations:
 
     def _append(self, run: str, attempt: int | None, body: ev.Body) -> None:
         event = {"type": body.type, "attempt": attempt, "author": self._author}
-        self._ledger.append(run, {**event, "payload": body.payload(self._masker.value)}, 2**31)
+        payload = body.payload(lambda value: self._masker.value(to_json(value)))
+        self._ledger.append(run, {**event, "payload": payload}, 2**31)
 
 
 def _call(record: RunRecord, name: int | str) -> CallRecord:
