@@ -1,15 +1,21 @@
-"""A scripted model, for testing an agent with no network and no cost."""
+"""For an agent's own tests: a scripted model, with no network and no cost, and regression cases."""
 
 import dataclasses
+import os
 import threading
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from lessonloop.core.errors import ModelFault
 from lessonloop.core.model import Reply, Request, ToolCall
 from lessonloop.core.values import Json, as_text
 
-__all__ = ["ScriptedModel", "call", "cut_off", "rate_limited"]
+if TYPE_CHECKING:
+    from lessonloop.app.loop import Loop
+    from lessonloop.learning.regression import Regression
+    from lessonloop.learning.trials import Trials
+
+__all__ = ["RegressionCase", "ScriptedModel", "call", "cut_off", "rate_limited", "regression_cases"]
 
 _Answer: TypeAlias = str | ToolCall | list[ToolCall] | Reply | Exception
 Line: TypeAlias = _Answer | Callable[[str], _Answer]
@@ -80,6 +86,58 @@ class ScriptedModel:
         if written > (room := request.max_tokens or self.reply_tokens):
             reply, written = cut_off(reply.text[: room * 4]), room
         return dataclasses.replace(reply, input_tokens=_tokens(prompt), output_tokens=written)
+
+
+class RegressionCase:
+    """One mistake. Its `str` is a name for a test."""
+
+    def __init__(self, case: "Regression", store: str | os.PathLike[str] | None) -> None:
+        self._case, self._store = case, store
+
+    def __str__(self) -> str:
+        return self._case.name
+
+    def check(
+        self,
+        loop: "Loop | None" = None,
+        *,
+        policy: str | os.PathLike[str] | None = None,
+        trials: "Trials | None" = None,
+    ) -> None:
+        """Against today's guards and policy, or by running its task with `loop`.
+
+        Raises AssertionError, or unittest.SkipTest, which pytest honours too.
+        """
+        import unittest
+
+        from lessonloop.app import regress
+        from lessonloop.app.loop import setup_of
+        from lessonloop.app.settings import Settings
+        from lessonloop.app.store import Store
+        from lessonloop.policy.policy import Policy
+
+        settings = Settings.load()
+        store, named = Store(self._store or settings.store, "none"), policy or settings.policy
+        setup = setup_of(loop) if loop else None
+        result = regress.check(self._case, store, Policy.load(named) if named else None, setup, trials)
+        if result.status != "passed":
+            raise (AssertionError if result.status == "failed" else unittest.SkipTest)(result.message)
+
+
+def regression_cases(
+    *paths: str | os.PathLike[str], store: str | os.PathLike[str] | None = None
+) -> list[RegressionCase]:
+    """From exported files and folders, or else from the store's mistakes. Guards come from the store."""
+    from lessonloop.app import regress
+    from lessonloop.app.settings import Settings
+    from lessonloop.app.store import Store
+
+    if paths:
+        return [RegressionCase(case, store) for case in regress.read_cases(paths)]
+    return [
+        RegressionCase(it, store)
+        for it in regress.stored_cases(Store(store or Settings.load().store, "none"))
+    ]
 
 
 def _reply(answer: _Answer, turn: int) -> Reply:

@@ -169,6 +169,7 @@ class _Pass:
             for draft, replayer in zip(drafts, new, strict=True):
                 mistake = by_id[str(draft.mistake)]
                 own = replayer.caught & _failures(store, mistake)
+                flaw: str | None
                 if twin := known.get(_likeness(draft)):
                     flaw = f"guard {twin} was that check, and is at {store.guards.get(twin).mode}"
                 elif not (flaw := _flaw(replayer.replay, own, caught)):

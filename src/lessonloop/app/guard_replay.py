@@ -124,12 +124,12 @@ def read_runs(store: Store, ids: Iterable[str]) -> Iterator[list[ev.Event]]:
 
 def replay_over(store: Store, replayers: Sequence[Replayer], ids: Iterable[str]) -> None:
     """The runs must be in the scope of every guard."""
-    tools = {it.guard.tool for it in replayers}
+    tools = {it.guard.tool or "" for it in replayers}
     for events in read_runs(store, ids):
         faults = _faults(store, events)
         for replayer in replayers:
             replayer.replay.runs += 1
-        for call in recorded_calls(events, None if None in tools else tools):
+        for call in recorded_calls(events, None if "" in tools else tools):
             for replayer in replayers if call.facts.tool != ACTOR_STEP else ():
                 replayer.add(call, _outcome(call.finished, faults))
 

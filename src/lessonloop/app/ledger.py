@@ -1,7 +1,6 @@
 """The ledger in this process: the log, the policy and recall, joined."""
 
 import secrets
-import sqlite3
 import time
 from collections import OrderedDict
 from collections.abc import Collection, Iterable
@@ -20,6 +19,7 @@ from lessonloop.policy.calls import Boundary, Call, Moment, answer
 from lessonloop.policy.controls import Controls
 from lessonloop.policy.history import History
 from lessonloop.policy.policy import Policy
+from lessonloop.store.engine import Row
 
 _CACHED_RUNS = 256
 
@@ -155,7 +155,7 @@ class LocalLedger:
         texts = ({"run": run, "seq": seq, "text": self._log.reflection(run, seq)} for run, seq in reflections)
         return {"lessons": to_json(list(lessons)), "reflections": [item for item in texts if item["text"]]}
 
-    def _history(self, head: sqlite3.Row) -> History:
+    def _history(self, head: Row) -> History:
         """Brought up to date from the log, so it never holds an event that was rolled back."""
         run = head["run"]
         if (history := self._histories.get(run)) is None:

@@ -38,7 +38,9 @@ def remembering(url: str) -> Callable[[JsonObject], None]:
         tenant, agent = enforced["tenant"], enforced["agent"]
         if known.get((tenant, agent)) == enforced:
             return
-        checks = [{"tool": None, "shell_only": False}] if enforced["policy"] else enforced["checks"]
+        checks: list[JsonObject] = (
+            [{"tool": None, "shell_only": False}] if enforced["policy"] else enforced["checks"]
+        )
         restrictions = Restrictions(
             Guard("", never="a command" * it["shell_only"], tool=it["tool"], id="", version=0, mode="ask")
             for it in checks

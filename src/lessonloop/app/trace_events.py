@@ -99,7 +99,7 @@ class RunWriter:
         if (attempt := self.record.attempts.get(self._attempt)) is None:
             return
         if attempt.ended is None or (reply and not (attempt.output and self._is_stale(reply))):
-            self._add(ev.AttemptEnded(reply and reply.text), at=reply and reply.at)
+            self._add(ev.AttemptEnded(reply and reply.text), at=reply.at if reply else None)
 
     def _is_stale(self, reply: Replied) -> bool:
         """Parts of a trace may arrive out of order."""
@@ -135,8 +135,8 @@ class RunWriter:
             body = ev.CallFinished(call.seq, step.outcome, error=as_text(step.result or ""))
         self._add(body, call.attempt)
         # After masking, since a cut can leave part of a secret that is no longer recognised.
-        body = self.added[-1].body
-        body.result, body.error = _bounded(body.result), _bounded(body.error)
+        stored = vars(self.added[-1].body)
+        stored.update(result=_bounded(stored["result"]), error=_bounded(stored["error"]))
 
     def _add(self, body: ev.Body, attempt: int | None = None, at: float | None = None) -> int:
         seq = len(self.record.events) + 1

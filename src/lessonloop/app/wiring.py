@@ -141,9 +141,8 @@ def with_telemetry(oversight: Oversight, settings: Settings) -> Oversight:
         Telemetry.otlp(settings.otlp_endpoint, content=settings.otlp_content == "on"),
         oversight.on_event,
     )
-    return dataclasses.replace(
-        oversight, on_event=(lambda event: (spans(event), own(event))) if own else spans
-    )
+    listeners = [spans, own] if own else [spans]
+    return dataclasses.replace(oversight, on_event=lambda event: [tell(event) for tell in listeners])
 
 
 def check(setup: Setup) -> None:

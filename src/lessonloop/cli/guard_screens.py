@@ -44,7 +44,9 @@ def described(guard: Described, live: Sequence[Live]) -> None:
 def proposed(found: "Proposed") -> None:
     for proposal in found.proposals:
         held = proposal.held_back and f"It stays in shadow: {proposal.held_back}."
-        output.fields([*_fields(proposal.guard), ("Replay", _summary(proposal.replay.evidence())), ("", held)])
+        output.fields(
+            [*_fields(proposal.guard), ("Replay", _summary(proposal.replay.evidence())), ("", held)]
+        )
         output.say()
     for mistake, why in found.without.items():
         output.note(f"No new guard for {mistake}: {why}.", "dim")
@@ -52,7 +54,9 @@ def proposed(found: "Proposed") -> None:
         output.note(found.unfinished, "yellow")
     if found.proposals:
         first = found.proposals[0].guard.id
-        output.say(f"Next: `lessonloop guards replay {first}`, then `lessonloop guards approve {first}`.", "dim")
+        output.say(
+            f"Next: `lessonloop guards replay {first}`, then `lessonloop guards approve {first}`.", "dim"
+        )
     elif not found.without:
         output.say("No call has failed for the same cause in two runs. Name a mistake to try it anyway.")
 
@@ -84,5 +88,6 @@ def _summary(evidence: JsonObject) -> str:
         f"Over {output.counted(evidence['runs'], 'run')}, it would have caught "
         f"{evidence['caught']['calls']:,} of {output.counted(evidence['failing'], 'failing call')}, and "
         f"wrongly stopped {evidence['stopped']['calls']:,} of {evidence['succeeding']:,} that worked."
-        + f" Its check broke on {output.counted(broke, 'call')}, which would ask." * bool(broke)
+        + f" Its check broke on {output.counted(broke, 'call')}, which would ask."
+        * bool(broke)
     )

@@ -63,7 +63,9 @@ def propose(
     to: Annotated[
         Literal["proposed", "shadow", "warn"], Parameter(help="How far a proposal may go on its replay.")
     ] = "proposed",
-    model: Annotated[str | None, Parameter(help="Have this model write checks where mining has none.")] = None,
+    model: Annotated[
+        str | None, Parameter(help="Have this model write checks where mining has none.")
+    ] = None,
     model_calls: Annotated[int, Parameter(help="The most calls to that model.")] = 20,
     usd: Annotated[float | None, Parameter(help="The most money for them.")] = None,
 ) -> None:
@@ -79,9 +81,17 @@ def propose(
         setup = setup_of(Loop(model=Models(model, reflector=model)))
         writing = guard_proposals.Writing(setup, Budget(model_calls, usd=usd))
     found = guard_proposals.propose(
-        common.open_store(), author="learn", mistake=mistake, tenant=tenant, agent=agent, to=to, writing=writing
+        common.open_store(),
+        author="learn",
+        mistake=mistake,
+        tenant=tenant,
+        agent=agent,
+        to=to,
+        writing=writing,
     )
-    output.emit([{**vars(it.guard), "replay": it.replay, "held_back": it.held_back} for it in found.proposals])
+    output.emit(
+        [{**vars(it.guard), "replay": it.replay, "held_back": it.held_back} for it in found.proposals]
+    )
     guard_screens.proposed(found)
 
 

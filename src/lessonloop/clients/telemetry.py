@@ -15,7 +15,6 @@ from lessonloop.core.errors import SetupError, missing_extra
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
-    from lessonloop.clients.spans import Stretch
 
 MOST_OPEN = 1000
 _WHOLE_RUN = 0  # in place of a turn's number

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lessonloop.core import events as ev
+from lessonloop.core.commands import seems_to_read
 from lessonloop.core.decision import Decision
 from lessonloop.core.record import ApprovalRecord, CallRecord, RunRecord
 from lessonloop.policy.facts import Facts
@@ -33,6 +34,12 @@ class Decided:
         if self.call:
             return self.call.finished is not None and self.call.finished.outcome == "declined"
         return bool(self.approval and self.approval.answer and not self.approval.answer.approved)
+
+    @property
+    def reads(self) -> bool:
+        """As declared, or else as its name suggests."""
+        effect = self.call.started.effect if self.call else None
+        return effect == "read" or (effect is None and seems_to_read(self.facts.tool))
 
     @property
     def worked(self) -> bool:

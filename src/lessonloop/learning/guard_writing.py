@@ -1,25 +1,23 @@
 """Has the reflector's model write a guard for a mistake, with one chance to repair it."""
 
-import dataclasses
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from lessonloop.core.cutting import cut
-from lessonloop.core.errors import Fault, SetupError
+from lessonloop.core.errors import SetupError
 from lessonloop.core.guard import GuardDraft
 from lessonloop.core.mistake import Mistake
 from lessonloop.core.model import Request
 from lessonloop.core.replies import bare, json_in
-from lessonloop.core.task import Scope, Task
+from lessonloop.core.task import Scope
 from lessonloop.core.values import Json, as_text
 from lessonloop.learning.mining.quoting import personal_values
 from lessonloop.learning.mining.samples import Sample
-from lessonloop.learning.trials import Purse, Trials, run_trial
-from lessonloop.running.attempt import Attempt, work_of
-from lessonloop.running.options import Budget, Memory, Oversight, Refine, Retry
+from lessonloop.learning.questions import ask_once
+from lessonloop.learning.trials import Purse
 from lessonloop.running.reflection import says_nothing
-from lessonloop.running.setup import Setup, Trial
+from lessonloop.running.setup import Setup
 
 _SCHEMA = {
     "type": "object",
@@ -34,8 +32,6 @@ _QUOTED = 1500  # bytes, for one call's arguments, result or error
 
 @dataclass
 class Writer:
-    """Each model call is a run of its own, so it is masked, budgeted and logged like any other."""
-
     setup: Setup
     purse: Purse
     check: Callable[[GuardDraft], GuardDraft]  # raises SetupError
@@ -53,9 +49,10 @@ class Writer:
             "worked": "\n".join(_story(it, model.small) for it in good) or "(none)",
             "repair": "",
         }
-        problem = ""
+        scope, title = Scope(mistake.tenant, mistake.agent), f"Write a guard for {mistake.id}."
+        shape, problem = _SMALL_REPLY if model.small else Request(()), ""
         for _ in range(2):
-            run, reply = await self._ask(mistake, values, _SMALL_REPLY if model.small else Request(()))
+            run, reply = await ask_once(self.setup, scope, title, "guard", values, shape, self.purse)
             if says_nothing(bare(reply).strip()):
                 return "the model saw no rule"
             if personal_values(reply, [*bad, *good], [*failing, *succeeding]):
@@ -72,35 +69,6 @@ class Writer:
                 told = f"{problem} Leave out {_quoted(personal)}."
             values["repair"] = f"Your last reply was {_quoted(reply)}. {_escaped(told)} Write it again."
         return f"the model's guard was of no use. {problem}"
-
-    async def _ask(self, mistake: Mistake, values: dict[str, str], shape: Request) -> tuple[str, str]:
-        faults: list[Fault] = []
-
-        async def ask(attempt: Attempt) -> str:
-            try:
-                return await work_of(attempt).asking.prompt("reflector", "guard", values, shape)
-            except Fault as fault:
-                faults.append(fault)
-                raise
-
-        asking = dataclasses.replace(
-            self.setup,
-            agent=mistake.agent,
-            actor=ask,
-            evaluator=None,
-            tools={},
-            protected={},
-            oversight=Oversight(),
-            memory=Memory(tokens=0),
-            refine=Refine(),
-            retry=Retry(show="nothing"),
-            budget=Budget(attempts=1),
-        )
-        task, scope = Task(f"Write a guard for {mistake.id}."), Scope(mistake.tenant, mistake.agent)
-        run = await run_trial(asking, Trial("learn"), task, scope, Trials(), self.purse)
-        if faults or run.error:
-            raise faults[0] if faults else Fault(run.error)
-        return run.id, str(run.output or "")
 
 
 def _draft(mistake: Mistake, reply: str) -> GuardDraft:

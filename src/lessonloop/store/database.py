@@ -41,7 +41,7 @@ class Database:
         self.engine: Engine = self.postgres or _sqlite_at(text, migrate, patience)
         self.leases: Leases | None = None  # set by `claims_for`, so that the log can fence its writes
         self.on_restrictions_changed: list[Callable[[], None]] = []
-        self._lock: AbstractContextManager[object] = _thread.RLock()  # type: ignore[attr-defined]
+        self._lock: AbstractContextManager[object] = _thread.RLock()
         self._open: dict[int, list[Callable[[], None]]] = {}  # by process: what follows the commit
 
     @property

@@ -19,7 +19,7 @@ def check(log: Log, standing: Standing, run: str, author: str, body: ev.Body) ->
 
 
 def _may_add(log: Log, run: str, author: str, body: ev.Body) -> bool:
-    """A person's word, and the success of a call that nobody else may make, are true whoever holds the run."""
+    """A person's word, and the success of a call that nobody else may make, hold whoever has the run."""
     if isinstance(body, ev.CallFinished) and body.outcome == "ok":
         started = log.event(run, body.call).body
         return isinstance(started, ev.CallStarted) and started.effect not in ("read", "write")

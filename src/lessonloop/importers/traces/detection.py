@@ -27,7 +27,8 @@ class _AnyMessages(Messages):
 
 
 _PARTICULAR: tuple[type[Reader], ...] = (TauBench, ClaudeCode, Codex, SweAgent, OpenHands, Otel)
-_BY_NAME = {reader.format: reader for reader in (Messages, *_PARTICULAR, MiniSweAgent)}
+_READERS: tuple[type[Reader], ...] = (Messages, *_PARTICULAR, MiniSweAgent)
+_BY_NAME = {reader.format: reader for reader in _READERS}
 FORMATS = tuple(sorted(_BY_NAME))
 _BY_NAME |= {"openai": Messages, "anthropic": Messages}
 
@@ -43,7 +44,7 @@ def traces_in(path: Path, format: str | None = None) -> Iterator[Trace | Skip]:
 
 
 def _read(path: Path, format: str | None) -> Iterator[Trace | Skip]:
-    kinds = (_BY_NAME[format],) if format else (*_PARTICULAR, _AnyMessages)
+    kinds: tuple[type[Reader], ...] = (_BY_NAME[format],) if format else (*_PARTICULAR, _AnyMessages)
     reader, array, line = Reader(), 0, None
     for record in records_in(path):
         if isinstance(record, Skip):

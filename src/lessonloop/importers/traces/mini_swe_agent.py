@@ -37,7 +37,8 @@ def _steps(messages: list[JsonObject]) -> Iterator[Step]:
         if role == "assistant" or "actions" in extra:
             calls = _calls(message, text, at)
             waiting = len(calls)
-            yield from (Replied(_BLOCK.sub("", text).strip(), at), *calls)
+            yield Replied(_BLOCK.sub("", text).strip(), at)
+            yield from calls
         elif role == "user" and not asked:
             asked = True
             yield Said(issue_in(text), at)

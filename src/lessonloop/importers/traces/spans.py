@@ -82,6 +82,7 @@ def _attributes(holder: JsonObject) -> JsonObject:
 
 
 def _value(typed: JsonObject | None) -> Json:
+    value: Json
     kind, value = next(iter((typed or {}).items()), ("", None))
     if kind.startswith("array"):
         return [_value(item) for item in value.get("values", ())]

@@ -111,7 +111,7 @@ def _words(texts: Iterable[str]) -> set[str]:
 
 def _tried_next(call: RecordedCall, events: Sequence[ev.Event]) -> list[str]:
     later: dict[int, ev.CallStarted] = {}
-    between = []
+    between: list[str] = []
     for event in events[call.step.seq :]:
         if isinstance(body := event.body, ev.CallStarted):
             later[event.seq] = body

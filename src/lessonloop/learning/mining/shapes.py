@@ -58,7 +58,8 @@ class Column:
 
 def columns(failing: Sequence[Sample], succeeding: Sequence[Sample]) -> list[Column]:
     """Shallowest first, and only where a failing call had something."""
-    found, places = [], [Place()]
+    found: list[Column] = []
+    places = [Place()]
     for place in places:
         bad, good = (
             [(sample, value) for sample in side for value in place.values(sample)]

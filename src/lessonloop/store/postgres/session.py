@@ -27,7 +27,7 @@ _EVICT = (
 
 def connect(address: Address, patience: float) -> Connection:
     dead_ms = _ms(max(address.stall_seconds, 5))
-    defaults = {
+    defaults: dict[str, str | int] = {
         "fallback_application_name": "lessonloop",
         "connect_timeout": max(2, min(10, round(patience))),
         "keepalives_idle": 5,
