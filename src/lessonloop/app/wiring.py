@@ -141,7 +141,7 @@ def with_telemetry(oversight: Oversight, settings: Settings) -> Oversight:
         Telemetry.otlp(settings.otlp_endpoint, content=settings.otlp_content == "on"),
         oversight.on_event,
     )
-    listeners = [spans, own] if own else [spans]
+    listeners: list[Callable[..., object]] = [spans, own] if own else [spans]
     return dataclasses.replace(oversight, on_event=lambda event: [tell(event) for tell in listeners])
 
 

@@ -54,6 +54,8 @@ _SHAPES = (
     ),
 )
 
+# These turn up in ordinary text, and their secrets are spelled in JSON as they are outside it.
+_COMMON_HINTS = ("basic ", "eyj")
 _NAME_HINTS = ("pass", "pwd", "secret", "token", "key", "authorization", "credential", "cookie")
 _SECRET_NAME = (
     r"(?:(?P<password>pass(?:word|wd|phrase)s?|(?:db|user|admin|smtp|mysql)_?(?:pass|pwd))"
@@ -120,7 +122,12 @@ class Masker:
         lower = text.lower()
         if not (
             any(json.dumps(secret, ensure_ascii=False)[1:-1] in text for secret in self._known)
-            or any(hint in lower for shape in _SHAPES for hint in shape[1])
+            or any(
+                hint not in _COMMON_HINTS or _compiled(pattern).search(text)
+                for _, hints, pattern in _SHAPES
+                for hint in hints
+                if hint in lower
+            )
             or _names_a_secret(lower)
         ):
             return None
