@@ -57,9 +57,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         ten_times(file, larger := Path(folder, "larger.jsonl.gz"))
         seconds, megabytes = imported(larger)
-    print(
-        f"Ten times the input: {seconds / once:.1f} times as long (target 10), {megabytes:.0f} MB (target 300)."
-    )
+    print(f"Ten times the input: {seconds / once:.1f} times as long (target 10), {megabytes:.0f} MB (300).")
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from lessonloop.app import audit
 from lessonloop.app.store import Store
 from lessonloop.core import events as ev
 from lessonloop.store import audit as chains
+from lessonloop.store.chain import event_digest, event_hash, link_hash
 from lessonloop.store.erasure import Target
-from lessonloop.store.log import event_digest, event_hash, link_hash
 
 EVENT_COLUMNS = "run seq type attempt at digest hash tenant agent author salt payload"
 LINK_COLUMNS = "seq kind run run_seq run_hash at hash"

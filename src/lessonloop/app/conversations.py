@@ -107,11 +107,13 @@ class Conversations:
         *,
         effect: Effect | None = None,
         call_id: str | None = None,
+        approval_seconds: float = APPROVAL_SECONDS,
     ) -> JsonObject:
         """Returns `decision`, with `reason`, `call`, `approval` and `result` where they apply.
 
         "allow" and "warn" have stored the intent: run the tool, then `report`. After "ask", come back
-        once the owner has answered. "replay" is an irreversible call that is done already: use `result`.
+        once the owner has answered; `unknown` says that it is about an earlier call's outcome.
+        "replay" is an irreversible call that is done already: use `result`.
         """
         if effect not in (None, *EFFECTS):
             raise SetupError(f"An effect is one of {', '.join(EFFECTS)}, not {effect!r}.")
@@ -134,7 +136,7 @@ class Conversations:
                 "task": to_json(record.task_of(record.latest)),
                 "effect": effect,
                 "kind": "outside",
-                "approval_seconds": APPROVAL_SECONDS,
+                "approval_seconds": approval_seconds,
                 "call_id": call_id,
             }
             answer = self._ledger.decide(record.id, call, len(record.events))
@@ -145,6 +147,18 @@ class Conversations:
             elif record.approvals and not record.waiting(time.time()):
                 self._store.log.set_status(record.id, status_of(record))
         return _decision(record, answer)
+
+    def confirm(self, run: str, tool: str, args: JsonObject, *, author: str) -> bool:
+        """A person has let a waiting call run, in the other program's own prompt. No server offers this."""
+        with self._store.database.transaction():
+            record = self._record(run)
+            args_hash = self._ledger.args_hash(record.id, tool, to_json(args))
+            for waiting in record.waiting(time.time()):
+                if (waiting.asked.kind, waiting.asked.args_hash) == ("call", args_hash):
+                    answer = ev.ApprovalAnswered(waiting.asked.id, True)
+                    self._store.log.append(record.id, waiting.attempt, author, answer)
+                    return True
+        return False
 
     def report(
         self,
@@ -220,7 +234,13 @@ def _decision(record: RunRecord, answer: JsonObject) -> JsonObject:
     empty = {"reason": answer["reason"], "call": None, "approval": None, "result": None}
     if answer["do"] == "wait":
         asked = record.approvals[answer["approval"]].asked
-        return {**empty, "decision": "ask", "reason": asked.reason, "approval": asked.id}
+        return {
+            **empty,
+            "decision": "ask",
+            "reason": asked.reason,
+            "approval": asked.id,
+            "unknown": asked.kind == "outcome",
+        }
     match body := record.events[answer["seq"] - 1].body:
         case ev.CallStarted():
             warnings = " ".join(it["reason"] for it in body.guards or () if it["mode"] == "warn")

@@ -12,7 +12,6 @@ import json
 import os
 
 from lessonloop.core.commands import command_in
-from lessonloop.core.guard import ENFORCED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,6 +54,8 @@ def covered(
 
 
 def _entries(restrictions: Restrictions) -> list[Json]:
+    from lessonloop.core.guard import ENFORCED
+
     guards = (guard for guard in restrictions.guards if guard.mode in ENFORCED)
     entries = [
         *((guard.tenant, guard.agent, guard.tool, bool(guard.never)) for guard in guards),

@@ -13,7 +13,7 @@ from lessonloop.policy.guards import Restrictions
 from lessonloop.search import Recall, embedder_from
 from lessonloop.store.authority import AuthorityStore
 from lessonloop.store.claims import claims_for
-from lessonloop.store.database import Database, open_database
+from lessonloop.store.database import BUSY_SECONDS, Database, open_database
 from lessonloop.store.filters import restrictions_stamp
 from lessonloop.store.guards import GuardStore
 from lessonloop.store.lessons import LessonStore
@@ -27,8 +27,15 @@ _CACHED_SCOPES = 1024
 class Store:
     """Building one opens nothing."""
 
-    def __init__(self, location: str | os.PathLike[str], embedder: str | None = None) -> None:
-        self.database = open_database(location)
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        embedder: str | None = None,
+        *,
+        migrate: bool = True,
+        patience: float = BUSY_SECONDS,
+    ) -> None:
+        self.database = open_database(location, migrate=migrate, patience=patience)
         self._location = self.database.engine.file or os.fspath(location)
         self.log = Log(self.database)
         self.claims = claims_for(self.database)

@@ -1,5 +1,6 @@
 """`guards`: propose, replay, approve and undo checks before a call."""
 
+import dataclasses
 from typing import Annotated, Literal, get_args
 
 from cyclopts import App, Parameter
@@ -127,10 +128,22 @@ def add(
     agent: Annotated[str | None, Parameter(help="By default, every agent.")] = None,
     tenant: Annotated[str | None, Parameter(help="By default, every tenant.")] = None,
     mode: Annotated[Running, Parameter(help="What a call that it objects to gets.")] = "deny",
+    save: Annotated[
+        Literal["repository", "user"] | None, Parameter(help="Keep it in a file, for coding agents' hooks.")
+    ] = None,
     note: Note = "",
 ) -> None:
     """Add a guard on your own word. It holds at once, in runs that are under way too."""
     draft = GuardDraft(reason or "", when or "", never or "", instead or "", tool, tenant, agent)
+    if save:
+        from lessonloop.app.owner_files import save_guard
+        from lessonloop.app.project import TENANT, Project
+
+        if tenant not in (None, TENANT):
+            raise SetupError("A guard in a file is for the default tenant. Leave out --tenant or --save.")
+        project = Project(agent or "default")
+        output.say(f"Saved in {save_guard(common.open_store(), project, save, draft, mode)}.")
+        draft = dataclasses.replace(draft, tenant=TENANT, agent=project.agent)
     guard = guards.add(common.open_store(), draft, author=_owner(), mode=mode, note=note)
     _changed(guard)
 

@@ -18,7 +18,8 @@ _NOISE = r"\x1b\[[0-9;?]{0,20}[A-Za-z]|</?(?:tool_use_error|error|output|returnc
 _EXCEPTION = r"(?:E\s+)?[\w.]{0,200}(?:Error|Exception)\b"
 _TROUBLE = (
     r"(?i)\b(?:err(?:or)?s?|fail(?:s|ed|ure)?|fatal|not found|no such|denied|cannot|can't|could not|unable"
-    r"|no (?:exact )?match|invalid|unknown|unrecognized|refused|missing|timed out|not (?:a|allowed|permitted))\b"
+    r"|no (?:exact )?match|invalid|unknown|unrecognized|refused|missing|timed out"
+    r"|not (?:a|allowed|permitted))\b"
 )
 _EXIT_LINE = (
     r"(?i)\W*(?:(?:process |command )?(?:failed with |exited with )?exit(?:ed)? ?(?:code|status)\W*)?-?\d+\W*"

@@ -1,6 +1,5 @@
 """JSON values: the only kind that is logged, decided on or replayed."""
 
-import dataclasses
 import enum
 import hashlib
 import json
@@ -43,8 +42,10 @@ def to_json(value: object, otherwise: Callable[[object], Json] = str, _within: t
         return sorted((to_json(item, otherwise, within) for item in value), key=canonical)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        names = (field.name for field in dataclasses.fields(value))
+    if hasattr(type(value), "__dataclass_fields__"):
+        import dataclasses  # only now: it costs the hook program too much
+
+        names = (field.name for field in dataclasses.fields(value))  # type: ignore[arg-type]
         return {name: to_json(getattr(value, name), otherwise, within) for name in names}
     for method in ("model_dump", "isoformat", "tolist"):
         if callable(convert := getattr(value, method, None)) and not isinstance(value, type):

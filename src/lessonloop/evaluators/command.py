@@ -32,7 +32,7 @@ class Command:
         self._cwd = None if cwd is None else Path(cwd).resolve()
         self._seconds = above_zero("The check command's `seconds`", seconds)
 
-    async def evaluate(self, task: Task, output: object, context: Context) -> Verdict:
+    async def evaluate(self, task: Task, output: object, context: Context | None) -> Verdict:
         text = as_text(output)
         # A reply with nothing to unwrap keeps its white space, which a patch or a `diff` needs.
         if isinstance(output, str) and (unwrapped := bare(text)) != text.strip():

@@ -7,8 +7,7 @@ source is scanned for paths such as `last.lookup.ok`. Where the scan cannot foll
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 VARIABLES = ("tool", "args", "agent", "tenant", "user", "task", "history", "count", "last", "seen")
 
@@ -24,8 +23,7 @@ _MACROS = ("all", "exists", "exists_one", "filter", "map")
 _BOUNDS = ("", "(", ")", "&", "|", "?", ":", ",")
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(NamedTuple):
     path: tuple[str, ...]
     offset: int  # of the variable in the source
     # "presence" is has(x.y), "members" is `a in x`, and "index" is x[computed].

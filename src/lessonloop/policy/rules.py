@@ -1,6 +1,5 @@
 """Compiles and evaluates rules. A rule that cannot be evaluated asks."""
 
-import functools
 import json
 import re
 import threading
@@ -11,34 +10,16 @@ from typing import Any
 from lessonloop.core.decision import Decision, Outcome
 from lessonloop.core.errors import SetupError, describe
 from lessonloop.core.values import Json
+from lessonloop.policy.cel import ZEROED, environment
 from lessonloop.policy.facts import Facts, Selection
 from lessonloop.policy.problems import suggestion
 from lessonloop.policy.references import VARIABLES, Reference, references
 
-# `count.refund` is read from this copy, which has zeros, so that `has(count.refund)` stays truthful.
-_ZEROED = "__count"
 _FIELDS = {"task": ("text", "data", "key"), "last": ("tool", "args", "result", "ok", "attempt")}
 _MIXED_NUMBERS = re.compile(r"for '_(<|<=|>|>=|==|!=)_' applied to '\((u?int|double), (u?int|double)\)'")
 _MISSING = object()
 # The library does not say that its objects may be shared between threads.
 _cel_lock = threading.Lock()
-
-
-@functools.cache
-def _environment() -> Any:
-    from cel_expr_python import cel
-    from cel_expr_python.ext import ext_strings
-
-    kind = cel.Type
-    variables = {
-        **dict.fromkeys(("tool", "agent", "tenant"), kind.STRING),
-        **dict.fromkeys(("args", "task", "last"), kind.Map(kind.STRING, kind.DYN)),
-        **dict.fromkeys(("count", _ZEROED), kind.Map(kind.STRING, kind.INT)),
-        "history": kind.List(kind.DYN),
-        "seen": kind.List(kind.DYN),
-        "user": kind.DYN,
-    }
-    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
 
 
 class Condition:
@@ -56,7 +37,7 @@ class Condition:
             and (reference.use == "index" or (reference.use == "value" and len(reference.path) > 1))
         ]
         for reference in reversed(self.counts):
-            source = source[: reference.offset] + _ZEROED + source[reference.offset + len("count") :]
+            source = source[: reference.offset] + ZEROED + source[reference.offset + len("count") :]
         with _cel_lock:
             self.program = _compile(source)
         for reference in self.references:
@@ -65,12 +46,12 @@ class Condition:
 
 def _compile(source: str) -> Any:
     try:
-        program = _environment().compile(source)
+        program = environment().compile(source)
     except RuntimeError as error:
         causes = re.findall(r"ERROR: <input>:\S+ (.*)", str(error)) or [_plain(str(error))]
         causes = [cause for cause in causes if not _MIXED_NUMBERS.search(cause)]
         if not causes:  # the evaluator compares an int with a double, and only the type checker objects
-            return _environment().compile(source, disable_check=True)
+            return environment().compile(source, disable_check=True)
         if unknown := re.match(r"undeclared reference to '([^'.]+)", causes[0]):
             hint = suggestion(unknown[1], VARIABLES) or f" Rules see {', '.join(VARIABLES)}."
             raise SetupError(f"`{unknown[1]}` is not a variable or function.{hint}") from None
@@ -144,7 +125,7 @@ class RuleSet:
                     return rule.matched()
                 try:
                     if activation is None:
-                        activation = _environment().Activation(self._variables(facts, with_nul))
+                        activation = environment().Activation(self._variables(facts, with_nul))
                     # An error comes back as a truthy string, so only the two bools count.
                     value = rule.condition.program.eval(activation)
                     result = value.value()
@@ -166,7 +147,7 @@ class RuleSet:
             variables |= self._selection.take({"seen": facts.seen()}, with_nul)
         if self._counted or self._counts_any:
             names = (*self._counted, facts.tool, *facts.count) if self._counts_any else self._counted
-            variables[_ZEROED] = {name: facts.count.get(name, 0) for name in names if name.isprintable()}
+            variables[ZEROED] = {name: facts.count.get(name, 0) for name in names if name.isprintable()}
         return variables
 
     def _distrust(self, rule: Rule, facts: Facts, any_nul: bool) -> Decision | None:

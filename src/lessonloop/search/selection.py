@@ -26,7 +26,7 @@ def _shape(answer: str) -> int:
 
 
 def select(always: Sequence[Lesson], ranked: Sequence[Lesson], tokens: int, limit: int) -> list[Lesson]:
-    """Whole lessons within both limits: `always` first, then the others in their order of rank.
+    """Whole lessons within `tokens`: all of `always` first, then up to `limit` others in order of rank.
 
     Rules have first call on half of the places. Of examples that are alike, one is taken before
     any other gets a second, and never more than three.
@@ -49,8 +49,10 @@ def select(always: Sequence[Lesson], ranked: Sequence[Lesson], tokens: int, limi
         chosen.add(place)
         return True
 
+    others, limit = limit, len(always)
     for place in range(len(always)):
         take(place)
+    limit = len(chosen) + others
     places = range(len(always), len(lessons))
     places_for_rules = len(chosen) + (limit - len(chosen) + 1) // 2
     for place in places:

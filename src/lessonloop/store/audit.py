@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from lessonloop.store.chain import event_digest, event_hash, link_hash
 from lessonloop.store.database import Database
 from lessonloop.store.engine import Row
 from lessonloop.store.erasure import ERASED_COLUMNS, TOMBSTONE_EVENT, TOMBSTONE_LINK, tombstone_digest
-from lessonloop.store.log import FORGOTTEN, event_digest, event_hash, link_hash
+from lessonloop.store.log import FORGOTTEN
 
 FINDINGS_KEPT = 1000
 _PAGE = 50  # rows in memory at once

@@ -9,13 +9,14 @@ from lessonloop.core.errors import SetupError, StoreError
 from lessonloop.core.record import RunRecord
 from lessonloop.core.values import to_json
 from lessonloop.store import tallies
+from lessonloop.store.chain import event_digest, event_hash
 from lessonloop.store.claims import Claims
 from lessonloop.store.database import Database
 from lessonloop.store.engine import Row
 from lessonloop.store.filters import matching
 from lessonloop.store.guards import GuardStore
 from lessonloop.store.lessons import LessonStore
-from lessonloop.store.log import FORGOTTEN, TRIAL, Log, event_digest, event_hash
+from lessonloop.store.log import FORGOTTEN, TRIAL, Log
 from lessonloop.store.mistakes import MistakeStore
 
 if TYPE_CHECKING:

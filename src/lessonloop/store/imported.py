@@ -5,7 +5,8 @@ import secrets
 from collections.abc import Sequence
 
 from lessonloop.core import events as ev
-from lessonloop.store.log import Log, event_digest, event_hash
+from lessonloop.store.chain import event_digest, event_hash
+from lessonloop.store.log import Log
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 

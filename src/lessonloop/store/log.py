@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
-import hmac
 import json
 import os
 import time
@@ -13,7 +11,7 @@ from lessonloop.core import events as ev
 from lessonloop.core.errors import SetupError, StoreError
 from lessonloop.core.masking import mask
 from lessonloop.core.record import RunRecord
-from lessonloop.core.values import canonical
+from lessonloop.store.chain import HEAD, hash_key, keyed_hash, link_hash, write_event
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,27 +20,9 @@ if TYPE_CHECKING:
     from lessonloop.store.engine import Row
     from lessonloop.store.summary import RunSummary
 
-_encode = json.JSONEncoder(ensure_ascii=False).encode
 FORGOTTEN = "forgotten"
 # The status, for good, of a run made by `eval` or `learn`. Lists, the queue and the owner skip it.
 TRIAL = "trial"
-
-
-def event_digest(salt: str, tenant: str, agent: str, author: str, payload: str) -> str:
-    """Covers what `forget` erases. Without the salt, which goes too, it confirms no guess."""
-    return _sha256(salt, tenant, agent, author, payload)
-
-
-def event_hash(previous: str, run: str, seq: int, kind: str, attempt: int, at: float, digest: str) -> str:
-    return _sha256(previous, run, seq, kind, attempt, at, digest)
-
-
-def link_hash(previous: str, seq: int, kind: str, run: str, run_seq: int, run_hash: str, at: float) -> str:
-    return _sha256(previous, seq, kind, run, run_seq, run_hash, at)
-
-
-def _sha256(*fields: object) -> str:
-    return hashlib.sha256("\0".join(map(str, fields)).encode()).hexdigest()
 
 
 class Log:
@@ -50,11 +30,11 @@ class Log:
         self.database = database
 
     def fingerprint(self, value: Json) -> str:
-        return hmac.digest(self._key, canonical(value).encode(), "sha256").hex()
+        return keyed_hash(self._key, value)
 
     @functools.cached_property
     def _key(self) -> bytes:
-        return bytes.fromhex(self.database.rows("SELECT value FROM settings WHERE name = 'hash_key'")[0][0])
+        return hash_key(self.database)
 
     def start(self, tenant: str, agent: str, ref: str | None, body: ev.RunStarted) -> str:
         ref_hash = None if ref is None else self.fingerprint(["ref", ref])
@@ -225,8 +205,7 @@ class Log:
         return json.loads(row["payload"])["text"] if row and row["payload"] else None
 
     def head(self, run: str) -> Row:
-        sql = "SELECT run, seq, hash, tenant, agent FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
-        if (row := self.database.row(sql, (run,))) is None:
+        if (row := self.database.row(HEAD, (run,))) is None:
             raise StoreError(f"Run {run} has no events. Run `lessonloop audit verify`.")
         return row
 
@@ -243,13 +222,8 @@ class Log:
     ) -> ev.Event:
         # Masked here too, so that no way into the log can miss it.
         fields = body.payload(mask)
-        payload, salt, at = _encode(fields), os.urandom(16).hex(), time.time()
-        digest = event_digest(salt, tenant, agent, author, payload)
-        chained = (run, seq, body.type, attempt, at, digest)
-        self.database.execute(
-            "INSERT INTO events (run, seq, type, attempt, at, digest, hash, tenant, agent, author, salt,"
-            " payload) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
-            (*chained, event_hash(previous, *chained), tenant, agent, author, salt, payload),
+        at = write_event(
+            self.database, (run, seq - 1, previous, tenant, agent), attempt, author, body.type, fields
         )
         return ev.Event(run, seq, attempt, at, tenant, agent, author, type(body)(**fields))
 

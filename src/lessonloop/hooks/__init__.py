@@ -1,0 +1,108 @@
+"""`lessonloop-hook`, which a coding agent starts for every event. It imports only what that event needs."""
+
+# pathlib costs this program too much to import.
+# ruff: noqa: PTH112
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+import time
+
+from lessonloop.app.project import Project, root_of
+from lessonloop.core.errors import describe
+from lessonloop.hooks import protocols
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from lessonloop.hooks.protocols import Event
+
+SECONDS = 15.0  # a client that tires of waiting lets the call through, so the hook gives up first
+BLOCK, NOTICE = 2, 1
+_OPTIONS = ("store", "policy", "agent", "check", "check-seconds", "max-blocks", "seconds")
+_USAGE = (
+    f"Usage: lessonloop-hook {'|'.join(protocols.CLIENTS)} {' '.join(f'[--{it} VALUE]' for it in _OPTIONS)}\n"
+    "A client starts it, with an event on standard input. Set that up with `lessonloop hooks install`."
+)
+
+
+class _Hook:
+    def __init__(self, client: str, options: dict[str, str]) -> None:
+        self.client, self.options = client, options
+        self.event: Event | None = None
+        self.raw = b""
+        self.answering = _thread.allocate_lock()
+
+    def project(self) -> Project:
+        options = self.options
+        return Project(options.get("agent", "default"), options.get("store"), options.get("policy"))
+
+    def answer(self, seconds: float) -> str:
+        self.raw = sys.stdin.buffer.read()
+        self.event = event = protocols.read(self.client, self.raw)
+        _enter(self.client, event.folder)
+        if event.kind is None:
+            return protocols.nothing(event)
+        from lessonloop.hooks.answers import answer
+
+        return answer(event, self.project(), self.options, seconds / 2)
+
+    def failed(self, cause: str) -> int:
+        """A client carries on after any status but BLOCK."""
+        event = self.event
+        before_a_tool = event.kind == "before" if event else protocols.may_be_before_a_tool(self.raw)
+        try:
+            if event is None:
+                _enter(self.client, None)
+            blocks = before_a_tool and self.project().enforces(*((event.tool, event.args) if event else ()))
+        except Exception:  # the settings cannot be read, and may name a policy
+            blocks = before_a_tool
+        if blocks:
+            remedy = (
+                "The user can look into it with `lessonloop doctor`, or run `lessonloop hooks uninstall`."
+            )
+            print(f"lessonloop could not check this call, so it is held. {cause} {remedy}", file=sys.stderr)
+            return BLOCK
+        warning = f"lessonloop recalled and logged nothing. {cause}"
+        print(warning, file=sys.stderr)
+        if event is None:
+            return NOTICE
+        print(protocols.said(event, "", warning))
+        return 0
+
+    def give_up_after(self, seconds: float) -> None:
+        time.sleep(seconds)
+        if (self.event is None or self.event.kind != "stop") and self.answering.acquire(False):
+            status = self.failed(f"It had no answer within {seconds:g} seconds.")
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    client, *words = (sys.argv[1:] if argv is None else argv) or [""]
+    words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    options = {name.removeprefix("--"): value for name, value in zip(words[::2], words[1::2], strict=False)}
+    if client not in protocols.CLIENTS or len(words) % 2 or not set(options) <= set(_OPTIONS):
+        print(_USAGE, file=sys.stdout if client in ("-h", "--help") else sys.stderr)
+        return 0 if client in ("-h", "--help") else BLOCK
+    hook = _Hook(client, options)
+    try:
+        seconds = float(options.get("seconds", SECONDS))
+        _thread.start_new_thread(hook.give_up_after, (seconds,))
+        answer = hook.answer(seconds)
+    except Exception as error:
+        hook.answering.acquire()
+        return hook.failed(describe(error))
+    hook.answering.acquire()
+    if answer:
+        print(answer)
+    return 0
+
+
+def _enter(client: str, folder: str | None) -> None:
+    """An agent may have changed its folder, so the one that its client names comes first."""
+    variable = {"claude-code": "CLAUDE_PROJECT_DIR", "cursor": "CURSOR_PROJECT_DIR"}.get(client, "")
+    os.chdir(root_of(next(it for it in (os.environ.get(variable), folder, ".") if it and os.path.isdir(it))))

@@ -1,0 +1,52 @@
+"""The end of a turn: the owner's check may send the agent back, up to a cap."""
+
+import os
+from collections.abc import Callable
+
+from lessonloop.app.coding_session import CodingSession
+from lessonloop.core.errors import LessonloopError
+from lessonloop.core.masking import Masker, secrets_in_environment
+from lessonloop.core.task import Task
+from lessonloop.core.verdict import Verdict
+from lessonloop.hooks import protocols
+from lessonloop.hooks.answers import INSIDE, SENT_BACK
+from lessonloop.hooks.notes import Notes
+from lessonloop.hooks.protocols import Event
+
+CHECK_SECONDS, MAX_BLOCKS = 300, 3
+
+
+def stop(event: Event, options: dict[str, str], session: Callable[[], CodingSession]) -> str:
+    notes, output, verdict, told = Notes(event.ref), event.fields.get("last_assistant_message"), None, ""
+    notes.take("context")
+    finished = event.fields.get("status", "completed") == "completed"
+    if options.get("check") and finished and INSIDE not in os.environ:
+        verdict = _checked(options["check"], output or "", float(options.get("check-seconds", CHECK_SECONDS)))
+    try:
+        session().end(output, verdict)
+    except LessonloopError as error:
+        told = f"lessonloop: the turn was not logged. {error}"
+    blocks = max(int(notes.take("blocks") or 0), event.fields.get("loop_count") or 0)
+    if verdict and verdict.passed is False:
+        notes.put("blocks", str(blocks + 1))
+        if blocks < (cap := int(options.get("max-blocks", MAX_BLOCKS))):
+            return protocols.sent_back(event, f"{SENT_BACK} Fix this, and then finish:\n{verdict.feedback}")
+        told = (
+            f"lessonloop: the check still fails, and the agent has been sent back {cap} times, so it stops."
+        )
+        told += f"\n{verdict.feedback}"
+        if event.client == "cursor" and blocks == cap:  # which shows its user only what the agent says
+            return protocols.sent_back(event, f"{SENT_BACK} Change nothing more. Tell the user this:\n{told}")
+    elif verdict and verdict.passed is None:
+        told = f"lessonloop: {verdict.feedback}"
+    return protocols.said(event, "", told)
+
+
+def _checked(command: str, output: str, seconds: float) -> Verdict:
+    from lessonloop.core.threads import run_sync
+    from lessonloop.evaluators.command import Command
+
+    os.environ[INSIDE] = "1"
+    verdict = run_sync(Command(command, seconds=seconds).evaluate(Task("The turn"), output, None))
+    feedback = Masker(secrets_in_environment(os.environ)).text(verdict.feedback)
+    return Verdict(verdict.passed, feedback=feedback)

@@ -1,0 +1,64 @@
+"""The CEL environment that rules and guards are compiled in."""
+
+import functools
+from typing import Any
+
+from lessonloop.core.values import Json, JsonObject, strings_in
+from lessonloop.policy.references import references
+
+# `count.refund` is read from this copy, which has zeros, so that `has(count.refund)` stays truthful.
+ZEROED = "__count"
+
+
+class _NoMessages:
+    """Rules see no protobuf messages. Given no pool, the library imports protobuf, which takes 25 ms."""
+
+    def __getattr__(self, name: str) -> Any:
+        def find(wanted: object) -> None:
+            raise KeyError(wanted)
+
+        return find
+
+
+@functools.cache
+def environment() -> Any:
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_strings
+
+    kind = cel.Type
+    variables = {
+        **dict.fromkeys(("tool", "agent", "tenant"), kind.STRING),
+        **dict.fromkeys(("args", "task", "last"), kind.Map(kind.STRING, kind.DYN)),
+        **dict.fromkeys(("count", ZEROED), kind.Map(kind.STRING, kind.INT)),
+        "history": kind.List(kind.DYN),
+        "seen": kind.List(kind.DYN),
+        "user": kind.DYN,
+    }
+    return cel.NewEnv(_NoMessages(), variables=variables, extensions=[ext_strings.ExtStrings()])
+
+
+def surely_false(conditions: list[str], tool: str, args: JsonObject) -> bool:
+    """From the call alone, on one thread. False means only that it takes `rules` to tell."""
+    for reference in (it for when in conditions for it in references(when)):
+        if reference.path[0] not in ("tool", "args"):
+            return False
+        if reference.compared_to and _kind_at({"args": args}, reference.path) not in (
+            None,
+            reference.compared_to,
+        ):
+            return False
+    if any("\0" in text for text in (tool, *strings_in(args))):
+        return False
+    try:
+        facts = environment().Activation({"tool": tool, "args": args})
+        return all(environment().compile(when).eval(facts).value() is False for when in conditions)
+    except Exception:
+        return False
+
+
+def _kind_at(value: Json, path: tuple[str, ...]) -> str | None:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    if value is None:
+        return None
+    return "bool" if isinstance(value, bool) else "number" if isinstance(value, int | float) else "other"
