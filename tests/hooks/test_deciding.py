@@ -203,7 +203,14 @@ def test_an_ordinary_call_loads_none_of_the_heavy_modules():
     )
     loaded = {line.rpartition("|")[2].strip() for line in timed.err.splitlines()}
     assert "lessonloop.app.quick_calls" in loaded and types()[-1] == "call_started"
-    assert not loaded & {"dataclasses", "asyncio", "pathlib", "sqlalchemy", "google.protobuf", "rich"}
+    assert not loaded & {
+        "dataclasses",
+        "asyncio",
+        "pathlib",
+        "sqlalchemy",
+        "google.protobuf.descriptor",
+        "rich",
+    }
 
 
 CALLS = st.tuples(

@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Collection, Iterable
 
-from lessonloop.app import live
+from lessonloop.app import last_known, live
 from lessonloop.app.noticing import notice
 from lessonloop.app.people import take_feedback
 from lessonloop.app.store import Store
@@ -39,6 +39,9 @@ class LocalLedger:
     def offered(self, agent: str, tools: list[str]) -> JsonObject:
         usable = [tool for tool in tools if self._policy.may_use(tool, agent)]
         return {"tools": usable, "policy": self._policy.hash}
+
+    def covers(self, tenant: str, agent: str, tool: str, args: JsonObject) -> bool:
+        return self._policy.is_set or last_known.covered(self._store.location, tenant, agent, tool, args)
 
     def start(self, tenant: str, agent: str, ref: str | None, started: JsonObject) -> str:
         return self._log.start(tenant, agent, ref, ev.RunStarted(**started))

@@ -21,7 +21,7 @@ from lessonloop.core.threads import in_thread, run_sync
 from lessonloop.core.values import to_json
 from lessonloop.core.verdict import Verdict
 from lessonloop.policy.policy import Policy
-from lessonloop.running import lifecycle, protection
+from lessonloop.running import lifecycle, protection, turns
 from lessonloop.running.agent import Agent
 from lessonloop.running.attempt import Attempt
 from lessonloop.running.feedback import give_feedback
@@ -130,9 +130,7 @@ class Loop:
         """One turn of an agent that keeps its own control flow. Use it in `with` or `async with`."""
         wiring.check_measurable(self._setup, tracked=True)
         return Turn(
-            lifecycle.turn(
-                self._setup.for_outside_actor(), _task(task), self._scope(tenant, user), tools, ref
-            )
+            turns.turn(self._setup.for_outside_actor(), _task(task), self._scope(tenant, user), tools, ref)
         )
 
     atrack = track

@@ -97,6 +97,9 @@ class QuickCalls:
                     return True
         return False
 
+    def close(self) -> None:
+        self._database.close()
+
     def _head(self, run: str) -> list[Json]:
         return list(self._database.rows(chain.HEAD, (run,))[0])
 

@@ -36,7 +36,7 @@ class Store:
         patience: float = BUSY_SECONDS,
     ) -> None:
         self.database = open_database(location, migrate=migrate, patience=patience)
-        self._location = self.database.engine.file or os.fspath(location)
+        self.location = self.database.engine.file or os.fspath(location)
         self.log = Log(self.database)
         self.claims = claims_for(self.database)
         self.lessons = LessonStore(self.database)
@@ -48,7 +48,7 @@ class Store:
         self._restrictions: dict[tuple[str, str], tuple[str, Restrictions]] = {}
         self._stamp_remembered = ""
         # Through a proxy, or the cycle would keep the connection open after its last use.
-        remember = functools.partial(_remember, self._location, weakref.proxy(self.database))
+        remember = functools.partial(_remember, self.location, weakref.proxy(self.database))
         self.database.on_restrictions_changed.append(remember)
 
     def restrictions(self, tenant: str, agent: str) -> Restrictions:
@@ -62,8 +62,8 @@ class Store:
             self._restrictions[tenant, agent] = known
         if stamp != self._stamp_remembered:
             self._stamp_remembered = stamp
-            if not last_known.is_current(self._location, stamp):
-                self.database.after_commit(functools.partial(_remember, self._location, self.database))
+            if not last_known.is_current(self.location, stamp):
+                self.database.after_commit(functools.partial(_remember, self.location, self.database))
         return known[1]
 
     def lesson_at(self, id: str, version: int) -> Lesson | None:

@@ -16,6 +16,9 @@ class Ledger(Protocol):
     def offered(self, agent: str, tools: list[str]) -> JsonObject:
         """`tools`: those that the agent may ever use. `policy`: the policy's hash."""
 
+    def covers(self, tenant: str, agent: str, tool: str, args: JsonObject) -> bool:
+        """Whether a policy or a guard might stop the call. It answers when the store cannot be reached."""
+
     def start(self, tenant: str, agent: str, ref: str | None, started: JsonObject) -> str:
         """The id of a new run, or of the run that already has this ref."""
 

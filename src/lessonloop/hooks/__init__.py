@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import _thread
+import gc
 import os
 import sys
 import time
@@ -15,8 +16,6 @@ from lessonloop.hooks import protocols
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from lessonloop.hooks.protocols import Event
 
 SECONDS = 15.0  # a client that tires of waiting lets the call through, so the hook gives up first
@@ -75,19 +74,30 @@ class _Hook:
     def give_up_after(self, seconds: float) -> None:
         time.sleep(seconds)
         if (self.event is None or self.event.kind != "stop") and self.answering.acquire(False):
-            status = self.failed(f"It had no answer within {seconds:g} seconds.")
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os._exit(status)
+            _exit(self.failed(f"It had no answer within {seconds:g} seconds."))
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    client, *words = (sys.argv[1:] if argv is None else argv) or [""]
+def main() -> None:
+    gc.set_threshold(100_000)
+    _exit(_status())
+
+
+def _exit(status: int) -> None:
+    """Tearing the interpreter down would take a tenth of the program's time."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def _status() -> int:
+    client, *words = sys.argv[1:] or [""]
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
     options = {name.removeprefix("--"): value for name, value in zip(words[::2], words[1::2], strict=False)}
     if client not in protocols.CLIENTS or len(words) % 2 or not set(options) <= set(_OPTIONS):
         print(_USAGE, file=sys.stdout if client in ("-h", "--help") else sys.stderr)
         return 0 if client in ("-h", "--help") else BLOCK
+    # The CEL library loads protobuf if it is installed, which takes 25 ms, and works without it.
+    sys.modules.setdefault("google.protobuf", None)  # type: ignore[arg-type]
     hook = _Hook(client, options)
     try:
         seconds = float(options.get("seconds", SECONDS))

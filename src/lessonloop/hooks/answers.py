@@ -68,7 +68,7 @@ class _Answering:
     def before(self) -> str:
         event = self._event
         effect: Effect | None = "read" if event.tool in _READS else None
-        if (quick := self._quick()) and _tried(quick.start, event.tool, event.args, effect, event.call_id):
+        if self._quickly(lambda quick: quick.start(event.tool, event.args, effect, event.call_id)):
             return protocols.nothing(event)
         found = self.session().decide(event.tool, event.args, effect, event.call_id)
         decision, reason = found["decision"], f"lessonloop: {found['reason']}"
@@ -93,8 +93,9 @@ class _Answering:
 
         event = self._event
         outcome, result = result_of(event)
-        quick = self._quick() if outcome == "ok" else None
-        if not (quick and _tried(quick.finish, event.tool, event.call_id, result, event.client)):
+        if outcome != "ok" or not self._quickly(
+            lambda it: it.finish(event.tool, event.call_id, result, event.client)
+        ):
             self.session().report(
                 event.tool, event.args, event.call_id, outcome, result, prompted=event.can_ask
             )
@@ -104,17 +105,15 @@ class _Answering:
 
         return protocols.said(event, Notes(event.ref).take("context"), "")
 
-    def _quick(self) -> QuickCalls | None:
+    def _quickly(self, action: Callable[[QuickCalls], bool]) -> bool:
         if self._project.on_server:
-            return None
+            return False
         from lessonloop.app.quick_calls import QuickCalls
 
-        return QuickCalls(self._project, self._event.ref, self._patience / 2)
-
-
-def _tried(action: Callable[..., bool], *args: object) -> bool:
-    """A store that is missing or behind is for the full path to make, or to explain."""
-    try:
-        return action(*args)
-    except StoreError:
-        return False
+        quick = QuickCalls(self._project, self._event.ref, self._patience / 2)
+        try:
+            return action(quick)
+        except StoreError:  # a store that is missing or behind is for the full path to make, or to explain
+            return False
+        finally:
+            quick.close()

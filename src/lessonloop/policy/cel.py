@@ -10,16 +10,6 @@ from lessonloop.policy.references import references
 ZEROED = "__count"
 
 
-class _NoMessages:
-    """Rules see no protobuf messages. Given no pool, the library imports protobuf, which takes 25 ms."""
-
-    def __getattr__(self, name: str) -> Any:
-        def find(wanted: object) -> None:
-            raise KeyError(wanted)
-
-        return find
-
-
 @functools.cache
 def environment() -> Any:
     from cel_expr_python import cel
@@ -34,7 +24,7 @@ def environment() -> Any:
         "seen": kind.List(kind.DYN),
         "user": kind.DYN,
     }
-    return cel.NewEnv(_NoMessages(), variables=variables, extensions=[ext_strings.ExtStrings()])
+    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
 
 
 def surely_false(conditions: list[str], tool: str, args: JsonObject) -> bool:

@@ -9,7 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 from lessonloop.core import events as ev
 from lessonloop.core.errors import Halt, ToolDenied, ToolRefused, describe, is_fault
@@ -18,9 +18,10 @@ from lessonloop.core.record import CallRecord
 from lessonloop.core.run import approval_from
 from lessonloop.core.task import Task
 from lessonloop.core.threads import in_thread, invoke, run_sync, running_loop
-from lessonloop.core.tools import IDEMPOTENCY_KEY, Tool
+from lessonloop.core.tools import Tool
 from lessonloop.core.trace import call_of
 from lessonloop.core.values import Json, JsonObject, canonical, same_numbers, to_json
+from lessonloop.running.arguments import bind, defaults_of, no_json_form
 from lessonloop.running.exceptions import rebuilt, type_name
 from lessonloop.running.session import Session, logger
 
@@ -74,11 +75,11 @@ class Calling:
         if session.failure or caller in self._told:
             session.check()
         try:
-            plain = to_json(args, _no_json_form)
+            plain = to_json(args, no_json_form)
         except TypeError as error:
             raise ToolDenied(f"{name} was not called: {error}") from None
         session.masker.notice(plain)
-        defaults = _defaults(tool)
+        defaults = defaults_of(tool)
         matched = {**defaults, **plain}
         # A default of None is left out, so that `has(args.name)` tells whether a value was given.
         effective = {**plain, **{key: value for key, value in matched.items() if value is not None}}
@@ -140,6 +141,21 @@ class Calling:
             yield
         finally:
             self._under_way.remove(token)
+
+    def begin(self, pending: Pending) -> tuple[bool, Json]:
+        """For a tool that a framework runs: whether it should, or else its result. Then call `ended`."""
+        if self._decide(pending):
+            run_sync(self._ask_owner(pending))
+        if not self._may_run(pending):
+            return False, self._replay(pending)
+        return (True, None) if pending.answer["do"] == "run" else (False, self._run(pending))
+
+    def ended(self, pending: Pending, result: object, error: BaseException | None) -> None:
+        assert pending.step is not None
+        if error is None:
+            self._finish(pending, result)
+        else:
+            self._failed(self._session.record.calls[pending.step.seq], error)
 
     async def admit(self, pending: Pending) -> bool:
         """True if the call may run, and False if it has a recorded result. Otherwise it raises."""
@@ -213,7 +229,7 @@ class Calling:
         """What this call gave in a real run of the same task."""
         session, name = self._session, pending.call["tool"]
         found = None
-        if pending.call["kind"] == "tool":
+        if pending.call["kind"] in ("tool", "outside"):
             found = session.setup.ledger.recorded(
                 session.record.started.audience, name, pending.call["matched"]
             )
@@ -235,19 +251,22 @@ class Calling:
     @contextlib.contextmanager
     def _recording(self, pending: Pending) -> Iterator[inspect.BoundArguments]:
         """Stores a failure. After Ctrl-C or a cancellation there is only the intent, as after a crash."""
-        assert pending.step is not None
+        assert pending.step is not None and pending.tool is not None
         call = self._session.record.calls[pending.step.seq]
         try:
-            yield _bind(pending, call)
+            yield bind(pending.tool, pending.args, call)
         except Exception as error:
-            outcome: ev.CallOutcome = "fault" if is_fault(error) else "failed"
-            if isinstance(error, ToolRefused):
-                outcome = "refused"
-            elif not call.repeatable:
-                outcome = "raised"
-            finished = ev.CallFinished(call.seq, outcome, None, describe(error), type_name(type(error)))
-            self._session.log(self._attempt, finished, "tool")
+            self._failed(call, error)
             raise
+
+    def _failed(self, call: CallRecord, error: BaseException) -> None:
+        outcome: ev.CallOutcome = "fault" if is_fault(error) else "failed"
+        if isinstance(error, ToolRefused):
+            outcome = "refused"
+        elif not call.repeatable:
+            outcome = "raised"
+        finished = ev.CallFinished(call.seq, outcome, None, describe(error), type_name(type(error)))
+        self._session.log(self._attempt, finished, "tool")
 
     def _finish(self, pending: Pending, result: object) -> Json:
         assert pending.step is not None
@@ -268,33 +287,6 @@ class Calling:
         result = to_json(self._session.results.get(call.seq, call.result))
         self.masks_replayed |= holds_mask(result)
         return result
-
-
-def _no_json_form(value: object) -> NoReturn:
-    raise TypeError(f"its arguments must be JSON values, and {value!r:.60} is not one.")
-
-
-def _defaults(tool: Tool[..., Any] | None) -> JsonObject:
-    """Rules, approvals and "once" go by what the tool will get, and not by how the call is spelled."""
-    defaults = {}
-    for name, parameter in tool.signature.parameters.items() if tool else ():
-        if name != IDEMPOTENCY_KEY and parameter.default is not parameter.empty:
-            with contextlib.suppress(TypeError):
-                defaults[name] = to_json(parameter.default, _no_json_form)
-    return defaults
-
-
-def _bind(pending: Pending, call: CallRecord) -> inspect.BoundArguments:
-    assert pending.tool is not None
-    signature, args = pending.tool.signature, pending.args
-    if IDEMPOTENCY_KEY in signature.parameters:
-        if IDEMPOTENCY_KEY in args:
-            raise ToolRefused(f"{IDEMPOTENCY_KEY} is not for the actor to set.")
-        args = {**args, IDEMPOTENCY_KEY: f"{call.started.args_hash[:32]}-{call.started.nth}"}
-    try:
-        return signature.bind(**args)
-    except TypeError as error:
-        raise ToolRefused(f"{pending.tool.name}: {error}.") from None
 
 
 async def _awaited(result: Awaitable[Any]) -> Any:

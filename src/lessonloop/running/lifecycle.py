@@ -1,10 +1,9 @@
-"""Starting, resuming and stopping a run, and the turns of a tracked one."""
+"""Starting, resuming and stopping a run."""
 
 import asyncio
 import contextlib
 import dataclasses
 import json
-import time
 from collections.abc import AsyncIterator, Sequence
 
 from lessonloop.core import events as ev
@@ -16,10 +15,8 @@ from lessonloop.core.task import Scope, Task
 from lessonloop.core.threads import off_the_caller
 from lessonloop.core.values import to_json
 from lessonloop.running.agent import Agent
-from lessonloop.running.attempt import Attempt
 from lessonloop.running.notifying import notify
-from lessonloop.running.reflection import reflect, wants_reflection
-from lessonloop.running.retry import end, evaluate, recall, retry
+from lessonloop.running.retry import retry
 from lessonloop.running.session import Session, audience, logger, read
 from lessonloop.running.setup import Setup, inner_actor
 
@@ -28,7 +25,7 @@ _POLL_SECONDS = 0.05
 
 async def start(setup: Setup, task: Task, scope: Scope, tools: Sequence[str] | None) -> Run:
     await _load_actor(setup)
-    run = _open(setup, task, scope, tools, None, tracked=False)
+    run = open_run(setup, task, scope, tools, None, tracked=False)
     async with _claimed(setup, run):
         record = read(setup.ledger, run)
         if record.stopped:  # someone resumed it before it was claimed here
@@ -57,49 +54,7 @@ async def resume(setup: Setup, run: str, task: Task | None) -> Run:
         return await _advance(session)
 
 
-@contextlib.asynccontextmanager
-async def turn(
-    setup: Setup, task: Task, scope: Scope, tools: Sequence[str] | None, ref: str | None
-) -> AsyncIterator[Attempt]:
-    """One turn of a run whose control flow is the caller's."""
-    run = _open(setup, task, scope, tools, ref, tracked=True)
-    # Turns may overlap. Only one that is alone can tell a lost call from one still running.
-    alone = setup.ledger.claim(run)
-    try:
-        session = Session(setup, read(setup.ledger, run), task)
-        if (session.record.scope.user, session.record.scope.tags) != (scope.user, scope.tags):
-            raise SetupError(f"The ref {ref!r} belongs to another user, or has other tags.")
-        if tools is not None and sorted(tools) != session.record.started.tools:
-            raise SetupError(f"The ref {ref!r} was opened with other tools. Narrow a run at its first turn.")
-        if alone:
-            session.recover()
-        for approval in session.record.waiting(time.time()):
-            if approval.asked.kind == "call":
-                session.waiting = f"waiting for the owner: {approval.asked.tool} ({approval.asked.id})"
-        work = await recall(session, task)
-        attempt, error = Attempt(work), None
-        try:
-            yield attempt
-        except Exception as raised:
-            error = raised
-            raise
-        finally:
-            # Unlike a parked attempt, a turn is never replayed, so it always ends.
-            waiting, session.waiting = session.waiting, None
-            end(work, attempt.output, None if waiting else error)
-            if not waiting and (attempt.output is not None or error):
-                await evaluate(work)
-            if wants_reflection(work):
-                with contextlib.suppress(Halt):
-                    await reflect(work)
-            session.waiting = waiting
-            await _stop(session, session.meter.reached or "the turn ended")
-    finally:
-        if alone:
-            setup.ledger.release(run)
-
-
-def _open(
+def open_run(
     setup: Setup, task: Task, scope: Scope, tools: Sequence[str] | None, ref: str | None, tracked: bool
 ) -> str:
     if unknown := sorted(set(tools or ()) - set(setup.tools)):
@@ -172,7 +127,7 @@ async def _advance(session: Session) -> Run:
         )
     except Halt as halt:
         reason = str(halt)
-    await _stop(session, reason)
+    await stop(session, reason)
     return run_from(session.record, session.outputs)
 
 
@@ -195,7 +150,7 @@ async def _against_the_clock(session: Session) -> str:
     return session.meter.reason("seconds")
 
 
-async def _stop(session: Session, reason: str) -> None:
+async def stop(session: Session, reason: str) -> None:
     record = session.record
     session.stopped = True
     if not record.started.tracked and any(call.finished is None for call in record.calls.values()):

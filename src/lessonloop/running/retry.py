@@ -25,7 +25,7 @@ from lessonloop.running.work import Judging, Work, can_write
 
 async def retry(session: Session) -> str:
     """Go on from wherever the log ends, and return the stop reason."""
-    work = await _reopen(session) or await recall(session, session.task)
+    work = reopen(session) or await recall(session, session.task)
     while True:
         if work.record.verdict is None:
             # A masked output cannot be judged, so the actor is replayed to get the real one.
@@ -90,7 +90,7 @@ async def recall(session: Session, task: Task) -> Work:
     return Work(session, number, task, guidance_for(record, number, recalled))
 
 
-async def _reopen(session: Session) -> Work | None:
+def reopen(session: Session) -> Work | None:
     if (attempt := session.record.latest) is None:
         return None
     recalled = session.setup.ledger.quote(attempt.started.lessons, attempt.started.reflections)

@@ -1,0 +1,237 @@
+"""LangChain's `create_agent`, and a LangGraph graph built by hand."""
+
+import uuid
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from lessonloop.app.frameworks import Adapter, Place, acting
+from lessonloop.app.loop import Loop
+from lessonloop.app.outside_calls import Ticket
+from lessonloop.core.errors import LessonloopError, SetupError, ToolRefused, missing_extra
+from lessonloop.core.threads import in_thread
+from lessonloop.core.tools import Effect
+from lessonloop.core.values import as_text, to_json
+from lessonloop.running.attempt import Attempt
+
+try:
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest
+    from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+    from langgraph.config import get_config
+    from langgraph.errors import GraphBubbleUp, GraphInterrupt
+    from langgraph.prebuilt import ToolNode
+    from langgraph.prebuilt.tool_node import ToolCallRequest
+    from langgraph.types import interrupt
+except ImportError as error:
+    raise missing_extra("The LangChain adapter", "langchain") from error
+
+__all__ = ["LessonloopMiddleware", "as_actor"]
+
+# How LangGraph words an error that it has caught, where the tool did nothing.
+_DID_NOTHING = ("Error invoking tool", "Error: ToolRefused(")
+
+
+class LessonloopMiddleware(AgentMiddleware[Any, Any, Any]):
+    """A thread is one run. `tenant` and `user_id` are also read from the config's `configurable`."""
+
+    def __init__(
+        self,
+        loop: Loop | None = None,
+        *,
+        ref: str | None = None,
+        tenant: str | None = None,
+        user: str | None = None,
+        effects: Mapping[str, Effect] | None = None,
+    ) -> None:
+        self._adapter = Adapter(loop, ref, tenant, user, effects)
+
+    def before_agent(self, state: Any, runtime: Any = None) -> None:
+        self._adapter.begin(_place(state))
+
+    async def abefore_agent(self, state: Any, runtime: Any = None) -> None:
+        await in_thread(self._adapter.begin, _place(state))
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[Any], Any]) -> Any:
+        return self._counted(request, handler(self._with_guidance(request)))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[Any], Awaitable[Any]]
+    ) -> Any:
+        response = await handler(await in_thread(self._with_guidance, request))
+        return await in_thread(self._counted, request, response)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[Any], Any], alone: bool = True
+    ) -> Any:
+        if (ticket := self._admit(request, alone)).do != "run":
+            return _in_its_place(request, ticket)
+        try:
+            reply = handler(request)
+        except Exception as error:
+            return _raised(request, ticket, error)
+        return _returned(ticket, reply)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[Any], Awaitable[Any]], alone: bool = True
+    ) -> Any:
+        if (ticket := await in_thread(self._admit, request, alone)).do != "run":
+            return _in_its_place(request, ticket)
+        try:
+            reply = await handler(request)
+        except Exception as error:
+            return await in_thread(_raised, request, ticket, error)
+        return await in_thread(_returned, ticket, reply)
+
+    def after_agent(self, state: Any, runtime: Any = None) -> None:
+        structured = state.get("structured_response") if isinstance(state, Mapping) else None
+        self._adapter.end(_place(state), _messages(state)[-1].text if structured is None else structured)
+
+    async def aafter_agent(self, state: Any, runtime: Any = None) -> None:
+        await in_thread(self.after_agent, state)
+
+    def guided(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+        """For a hand-built graph: give the model these. A user's message at their end starts a turn."""
+        place = _place(messages)
+        if isinstance(messages[-1], HumanMessage):
+            self._adapter.begin(place)
+        if not (guidance := self._adapter.guidance(place)):
+            return list(messages)
+        if isinstance(first := messages[0], SystemMessage):
+            return [_with_text(first, guidance), *messages[1:]]
+        return [SystemMessage(guidance), *messages]
+
+    def answered(self, messages: Sequence[BaseMessage], reply: AIMessage) -> AIMessage:
+        """For a hand-built graph: pass the model's reply through. One with no tool calls ends the turn."""
+        self._spend(_place(messages), reply)
+        if not reply.tool_calls:
+            self._adapter.end(_place(messages), reply.text)
+        return reply
+
+    def tool_node(self, tools: Sequence[Any], **options: Any) -> ToolNode:
+        """For a hand-built graph, in place of `ToolNode(tools, **options)`."""
+
+        def alone(request: ToolCallRequest) -> bool:
+            return len(getattr(_messages(request.state)[-1], "tool_calls", ())) == 1
+
+        return _DecidedToolNode(
+            tools,
+            wrap_tool_call=lambda request, run: self.wrap_tool_call(request, run, alone(request)),
+            awrap_tool_call=lambda request, run: self.awrap_tool_call(request, run, alone(request)),
+            **options,
+        )
+
+    def _with_guidance(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        guidance = self._adapter.guidance(_place(request.state))
+        return (
+            request.override(system_message=_with_text(request.system_message, guidance))
+            if guidance
+            else request
+        )
+
+    def _counted(self, request: ModelRequest[Any], response: Any) -> Any:
+        for message in getattr(response, "result", ()):
+            self._spend(_place(request.state), message)
+        return response
+
+    def _spend(self, place: Place, message: BaseMessage) -> None:
+        if usage := getattr(message, "usage_metadata", None):
+            self._adapter.spend(place, usage["input_tokens"], usage["output_tokens"])
+
+    def _admit(self, request: ToolCallRequest, alone: bool) -> Ticket:
+        place, call = _place(request.state), request.tool_call
+        ticket = self._adapter.admit(place, call["name"], call["args"], call["id"])
+        if ticket.approval is None:
+            return ticket
+        given, pause = _resumed_with(to_json(ticket.approval))
+        answers = {id: said for value in given if isinstance(value, Mapping) for id, said in value.items()}
+        # LangGraph hands a task's resume values out by position, so a bare one fits only a lone question.
+        if given and alone and not (ticket.is_new or ticket.renews) and isinstance(given[-1], bool):
+            answers[ticket.approval.id] = given[-1]
+        if answers:
+            self._adapter.answer(place, answers)
+            ticket = self._adapter.admit(place, call["name"], call["args"], call["id"])
+        if ticket.do == "pause":
+            raise pause
+        return ticket
+
+
+class _DecidedToolNode(ToolNode):
+    pass
+
+
+def as_actor(graph: Any) -> Callable[[Attempt], Awaitable[Any]]:
+    """`graph` is compiled with a LessonloopMiddleware, or its `tool_node`. Each attempt is a new thread."""
+    nodes = getattr(graph, "nodes", {})
+    if not any(
+        name.startswith(LessonloopMiddleware.__name__) or isinstance(node.bound, _DecidedToolNode)
+        for name, node in nodes.items()
+    ):
+        raise SetupError("Build the agent with a LessonloopMiddleware, or its calls would go unchecked.")
+
+    async def langchain_agent(attempt: Attempt) -> Any:
+        with acting(attempt):
+            config = {"configurable": {"thread_id": uuid.uuid4().hex}}
+            state = await graph.ainvoke({"messages": [HumanMessage(str(attempt.task))]}, config)
+        return state.get("structured_response") or state["messages"][-1].text
+
+    return langchain_agent
+
+
+def _messages(state: Any) -> Sequence[BaseMessage]:
+    if isinstance(state, Sequence):
+        return state
+    messages = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", None)
+    if not messages:
+        raise SetupError("lessonloop reads the conversation from the state's `messages`, and there are none.")
+    return list(messages)
+
+
+def _place(state: Any) -> Place:
+    """With no thread, a conversation is known by its first message from the user."""
+    given, messages = get_config().get("configurable", {}), _messages(state)
+    asked = [it for it in messages if isinstance(it, HumanMessage)] or messages
+    asked[0].id = asked[0].id or uuid.uuid4().hex
+    tenant, user = (None if given.get(name) is None else str(given[name]) for name in ("tenant", "user_id"))
+    return Place(asked[-1].text, str(given.get("thread_id") or asked[0].id), tenant, user)
+
+
+def _with_text(message: SystemMessage | None, text: str) -> SystemMessage:
+    content = message.content if message else ""
+    if isinstance(content, str):
+        return SystemMessage(f"{content}\n\n{text}".strip())
+    return SystemMessage([*content, {"type": "text", "text": text}])
+
+
+def _resumed_with(question: object) -> tuple[list[Any], GraphInterrupt]:
+    """Every value that this task has been resumed with, and what to raise to pause it once more."""
+    given = []
+    while True:
+        try:
+            given.append(interrupt(question))
+        except GraphInterrupt as pause:
+            return given, pause
+
+
+def _in_its_place(request: ToolCallRequest, ticket: Ticket) -> ToolMessage:
+    call, status = request.tool_call, "success" if ticket.do == "result" else "error"
+    return ToolMessage(as_text(ticket.value), tool_call_id=call["id"], name=call["name"], status=status)
+
+
+def _raised(request: ToolCallRequest, ticket: Ticket, error: Exception) -> ToolMessage:
+    if isinstance(error, GraphBubbleUp):
+        ticket.interrupted()
+        raise error
+    ticket.ended(error=error)
+    if not isinstance(error, ToolRefused):
+        raise error
+    return _in_its_place(request, Ticket("error", str(error)))
+
+
+def _returned(ticket: Ticket, reply: Any) -> Any:
+    if not isinstance(reply, ToolMessage):
+        ticket.ended(getattr(reply, "update", None))
+    elif reply.status == "error":
+        did_nothing = reply.text.startswith(_DID_NOTHING) or " is not a valid tool" in reply.text
+        ticket.ended(error=(ToolRefused if did_nothing else LessonloopError)(reply.text))
+    else:
+        ticket.ended(reply.content)
+    return reply
