@@ -1,5 +1,6 @@
 """LangChain's `create_agent`, and a LangGraph graph built by hand."""
 
+import threading
 import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
@@ -43,6 +44,7 @@ class LessonloopMiddleware(AgentMiddleware[Any, Any, Any]):
         effects: Mapping[str, Effect] | None = None,
     ) -> None:
         self._adapter = Adapter(loop, ref, tenant, user, effects)
+        self._resuming = threading.Lock()
 
     def before_agent(self, state: Any, runtime: Any = None) -> None:
         self._adapter.begin(_place(state))
@@ -141,13 +143,17 @@ class LessonloopMiddleware(AgentMiddleware[Any, Any, Any]):
         ticket = self._adapter.admit(place, call["name"], call["args"], call["id"])
         if ticket.approval is None:
             return ticket
-        given, pause = _resumed_with(to_json(ticket.approval))
-        answers = {id: said for value in given if isinstance(value, Mapping) for id, said in value.items()}
-        # LangGraph hands a task's resume values out by position, so a bare one fits only a lone question.
-        if given and alone and not (ticket.is_new or ticket.renews) and isinstance(given[-1], bool):
-            answers[ticket.approval.id] = given[-1]
-        if answers:
-            self._adapter.answer(place, answers)
+        with self._resuming:  # a ToolNode's calls share their resume values, and one may read another's
+            given, pause = _resumed_with(to_json(ticket.approval))
+            answers = {
+                id: said for value in given if isinstance(value, Mapping) for id, said in value.items()
+            }
+            # LangGraph hands the values out by position, so a bare one fits only a lone question.
+            if given and alone and not (ticket.is_new or ticket.renews) and isinstance(given[-1], bool):
+                answers[ticket.approval.id] = given[-1]
+            if answers:
+                self._adapter.answer(place, answers)
+        if not ticket.is_new:
             ticket = self._adapter.admit(place, call["name"], call["args"], call["id"])
         if ticket.do == "pause":
             raise pause

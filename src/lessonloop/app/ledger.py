@@ -1,5 +1,6 @@
 """The ledger in this process: the log, the policy and recall, joined."""
 
+import copy
 import secrets
 import time
 from collections import OrderedDict
@@ -30,8 +31,15 @@ class LocalLedger:
         self._log = store.log
         self._policy = policy
         self._controls = controls
+        self._author: str | None = None
         # Touched only inside a transaction, which also keeps other threads out.
         self._histories: OrderedDict[str, History] = OrderedDict()
+
+    def acting_for(self, author: str, policy: Policy | None = None) -> "LocalLedger":
+        """A view whose events all have this author, for a caller that a server has identified."""
+        view = copy.copy(self)
+        view._author, view._policy = author, policy or self._policy
+        return view
 
     def fingerprint(self, value: Json) -> str:
         return self._log.fingerprint(value)
@@ -70,7 +78,7 @@ class LocalLedger:
                 and history.approvals[body.id].state(time.time()) != "waiting"
             ):
                 return _as_json(history.events[after:])  # it expired, or another answer came first
-            stored = [self._log.append_after(head, attempt, event["author"], body)]
+            stored = [self._log.append_after(head, attempt, self._author or event["author"], body)]
             if isinstance(body, ev.CallFinished) and body.outcome == "raised":
                 stored += self._hand_to_owner(history, history.calls[body.call], body.error)
             if isinstance(body, ev.FeedbackGiven):
@@ -101,7 +109,9 @@ class LocalLedger:
             boundary = Boundary(self._policy, self._controls, restrictions)
             found = answer(asked, history, boundary, Moment(time.time(), args_hash, _approval_id()))
             stored = (
-                [self._log.append_after(head, asked.attempt, "actor", found.event)] if found.event else []
+                [self._log.append_after(head, asked.attempt, self._author or "actor", found.event)]
+                if found.event
+                else []
             )
             if found.do == "deny":
                 stored += self._noticed(history, stored[0])
@@ -144,7 +154,11 @@ class LocalLedger:
             chosen, on_trial = live.choose(self._store, run, scope, lessons)
         else:
             chosen = lessons(())
-        found = self._log.reflections(query["audience"], query["window"]) if query["window"] else []
+        found = (
+            self._log.reflections(scope.tenant, scope.agent, query["audience"], window)
+            if (window := query["window"])
+            else []
+        )
         return {**self._quoted(chosen, found), "on_trial": on_trial}
 
     def args_hash(self, run: str, tool: str, args: JsonObject) -> str:

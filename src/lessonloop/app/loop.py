@@ -171,7 +171,7 @@ class Loop:
         from lessonloop.app.learn import Learning, learn
         from lessonloop.learning.trials import Trials
 
-        return await learn(self._store, self._setup, _group(learning, Learning), _group(trials, Trials))
+        return await learn(store_of(self), self._setup, _group(learning, Learning), _group(trials, Trials))
 
     def compare(
         self, trials: "Trials", *, strategies: Sequence[str] | None = None, fresh: bool = False
@@ -188,7 +188,7 @@ class Loop:
         from lessonloop.app.compare import compare
         from lessonloop.learning.trials import Trials
 
-        return (await compare(self._store, self._setup, _group(trials, Trials), strategies, fresh))[0]
+        return (await compare(store_of(self), self._setup, _group(trials, Trials), strategies, fresh))[0]
 
     def _scope(self, tenant: str | None, user: str | None) -> Scope:
         tenant = DEFAULT if tenant is None else tenant
@@ -272,4 +272,12 @@ def setup_of(loop: Loop) -> Setup:
 
 
 def store_of(loop: Loop) -> "Store":
+    if isinstance(loop._store, str):
+        raise SetupError(
+            "This needs the store itself, and the loop has a server's URL. Run it beside the server."
+        )
     return loop._store
+
+
+def is_remote(loop: Loop) -> bool:
+    return isinstance(loop._store, str)

@@ -181,6 +181,13 @@ class Owner:
         return record, approval
 
 
+def owner_of(store: Store, name: str) -> Owner:
+    """Over a store that is open already."""
+    owner = Owner(":memory:", name=name)
+    owner._store = store
+    return owner
+
+
 def login_name() -> str:
     try:
         return getpass.getuser()

@@ -10,8 +10,9 @@ from lessonloop.clients.remote_conversations import RemoteConversations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
+    from lessonloop.clients.remote_ledger import RemoteLedger
     from lessonloop.core.values import JsonObject
 
 
@@ -25,6 +26,15 @@ def conversations_at(
 ) -> RemoteConversations:
     remember = remembering(url)
     return RemoteConversations(url, token, agent=agent, secrets=secrets, seconds=seconds, remember=remember)
+
+
+def ledger_at(url: str, token: str | None, effects: Mapping[str, str | None]) -> RemoteLedger:
+    from lessonloop.clients.remote_ledger import RemoteLedger
+
+    def covers(tenant: str, agent: str, tool: str, args: JsonObject) -> bool:
+        return last_known.covered(url, tenant, agent, tool, args)
+
+    return RemoteLedger(url, token, effects, remembering(url), covers)
 
 
 def remembering(url: str) -> Callable[[JsonObject], None]:
@@ -47,7 +57,8 @@ def remembering(url: str) -> Callable[[JsonObject], None]:
         )
         # A caller that names no tenant gets the token's, which it cannot learn while the server is down.
         for name in {tenant, DEFAULT}:
-            last_known.remember(url, name, agent, restrictions)
+            for of_agent in {agent, DEFAULT} if enforced["bound"] else {agent}:
+                last_known.remember(url, name, of_agent, restrictions)
         known[tenant, agent] = enforced
 
     return remember

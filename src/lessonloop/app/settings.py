@@ -25,6 +25,7 @@ class Settings:
     prompts: str | None = None
     otlp_endpoint: str | None = None
     otlp_content: str | None = None
+    token: str | None = dataclasses.field(default=None, repr=False)
     webhook_url: str | None = None
     webhook_secret: str | None = dataclasses.field(default=None, repr=False)
 

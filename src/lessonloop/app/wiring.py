@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lessonloop.app.settings import Settings, read_text
+from lessonloop.clients.connection import is_server
 from lessonloop.core.errors import SetupError
 from lessonloop.core.evaluation import Evaluator, needs_model
 from lessonloop.core.ledger import Ledger
@@ -74,7 +75,10 @@ def tools_by_name(given: Iterable[Callable[..., Any]]) -> dict[str, Tool[..., An
     return tools
 
 
-def store_at(location: str | os.PathLike[str], embedder: str | None) -> "Store":
+def store_at(location: str | os.PathLike[str], embedder: str | None) -> "Store | str":
+    """A server's URL stays as it is."""
+    if is_server(location):
+        return str(location)
     # The store and the ledger load with the first Loop, and not with the name.
     from lessonloop.app.store import Store
 
@@ -82,11 +86,17 @@ def store_at(location: str | os.PathLike[str], embedder: str | None) -> "Store":
 
 
 def ledger_for(
-    store: "Store",
+    store: "Store | str",
     given: Policy | str | os.PathLike[str] | None,
     tools: Mapping[str, Tool[..., Any]],
     prompts: str | os.PathLike[str] | None,
 ) -> Ledger:
+    if isinstance(store, str):
+        from lessonloop.app.remote import ledger_at
+
+        if given is not None:
+            raise SetupError("With a server as the store, its own policy holds. Leave the policy out here.")
+        return ledger_at(store, Settings.load().token, {name: tool.effect for name, tool in tools.items()})
     from lessonloop.app.ledger import LocalLedger
     from lessonloop.policy.controls import Controls
 

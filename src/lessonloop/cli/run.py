@@ -7,12 +7,13 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from lessonloop.app.command_actor import LIMITS, CommandActor
-from lessonloop.app.loop import Loop, setup_of, store_of
+from lessonloop.app.loop import Loop, is_remote, setup_of, store_of
 from lessonloop.app.workspace import Workspace
 from lessonloop.cli import common, output, terminal
 from lessonloop.cli.loop_flags import NO_FLAGS, LoopFlags, build_loop
 from lessonloop.cli.progress import Progress
 from lessonloop.cli.results import report
+from lessonloop.clients.connection import is_server
 from lessonloop.core.errors import SetupError
 from lessonloop.core.task import Task
 from lessonloop.running.setup import inner_actor
@@ -68,7 +69,8 @@ def run(
 def prepared(flags: LoopFlags, where: WorkspaceFlags, progress: Progress) -> tuple[Loop, Workspace | None]:
     workspace = _workspace(flags, where)
     loop = build_loop(flags, approver=terminal.approver(), on_event=progress, workspace=workspace)
-    if (path := store_of(loop).database.path) and path != Database(common.settings().store).path:
+    path = None if is_remote(loop) or is_server(common.settings().store) else store_of(loop).database.path
+    if path and path != Database(common.settings().store).path:
         progress.store = str(path)
     if workspace:
         workspace.check_usable(setup_of(loop))

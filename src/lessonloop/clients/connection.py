@@ -55,10 +55,10 @@ class Connection:
         self._seconds = seconds
         self._idle: dict[int, list[HTTPConnection]] = {}  # by process: a socket must not cross a fork
 
-    def post(self, path: str, body: JsonObject) -> Json:
-        """Every try carries the same idempotency key, so the server acts once."""
+    def post(self, path: str, body: JsonObject, *, acts: bool = True) -> Json:
+        """If it `acts`, every try carries the same idempotency key, so the server acts once."""
         content = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
-        return self._request("POST", path, content, {"Idempotency-Key": os.urandom(16).hex()})
+        return self._request("POST", path, content, {"Idempotency-Key": os.urandom(16).hex()} if acts else {})
 
     def get(self, path: str) -> Json:
         return self._request("GET", path, None, {})

@@ -114,7 +114,9 @@ class RemoteConversations:
         texts = list(strings_in(body))
         held = [secret for secret in self._secrets if secret and any(secret in text for text in texts)]
         answer: JsonObject = self._connection.post(
-            f"/agent/{path}", {**body, "agent": self._agent, "secrets": held}
+            f"/agent/{path}",
+            {**body, "agent": self._agent, "secrets": held},
+            acts=path not in ("recall", "approval"),
         )
         if (enforced := answer.pop("enforced", None)) and self._remember:
             self._remember(enforced)

@@ -9,6 +9,14 @@ class SetupError(LessonloopError, ValueError):
     """Bad input or a bad set-up. Trying again will not help."""
 
 
+class NotFound(SetupError):
+    """There is no such thing, or it belongs to a scope that the caller may not see."""
+
+
+class Forbidden(SetupError):
+    """The caller's role does not allow it."""
+
+
 class StoreError(LessonloopError):
     """The store could not be opened, read or written."""
 

@@ -32,6 +32,7 @@ _SHAPES = (
     ("stripe-key", ("k_live_", "k_test_"), r"([sr]k_(?:live|test)_[A-Za-z0-9]{16,})"),
     ("webhook-secret", ("whsec_",), r"(whsec_[A-Za-z0-9+/]{16,}=*)"),
     ("google-key", ("aiza", "ya29.", "gocspx-"), r"(AIza[\w-]{30,}|(?:ya29\.|GOCSPX-)[\w.-]{20,}\w)"),
+    ("lessonloop-token", ("llt_",), r"(llt_[0-9a-f]{40,})"),
     ("huggingface-token", ("hf_",), r"(hf_[A-Za-z0-9]{30,})"),
     ("npm-token", ("npm_",), r"(npm_[A-Za-z0-9]{30,})"),
     ("pypi-token", ("pypi-",), r"(pypi-Ag[\w-]{30,})"),

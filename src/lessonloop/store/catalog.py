@@ -7,7 +7,7 @@ from lessonloop.store.database import Database
 from lessonloop.store.engine import Row
 
 # They describe processes that are running now, and mean nothing in a copy.
-PASSING_TABLES = ("leases", "receipts", "rate_limits")
+PASSING_TABLES = ("leases", "client_leases", "receipts", "rate_limits")
 _BATCH = 200
 
 _SQLITE_COLUMNS = (

@@ -171,6 +171,8 @@ def _postgres_at(text: str, migrate: bool, patience: float) -> Postgres | None:
 
 def _sqlite_at(text: str, migrate: bool, patience: float) -> Engine:
     # Taken for a path, a mistyped address would become a folder named after its password.
+    if text.lower().startswith(("http://", "https://")):
+        raise SetupError("This needs the store itself, and was given a server. Use its pages or its API.")
     if "://" in text or "password=" in text or text.lower().startswith(("postgres:", "postgresql:")):
         scheme = text.partition("://")[0]
         kind = (

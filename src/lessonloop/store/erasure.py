@@ -83,6 +83,7 @@ def erase(
         for row in rows.values():
             _erase_run(log, row, author)
         _erase_restrictions(log.database, target)
+        log.database.execute("UPDATE replies SET body = NULL")  # any of them may quote what is erased
         return runs, _erase_lessons(lessons, target, runs)
 
 

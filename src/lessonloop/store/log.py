@@ -192,11 +192,12 @@ class Log:
             return str(row["run"])
         raise SetupError(f"There is no approval {id!r}. See `lessonloop approvals list`.")
 
-    def reflections(self, audience: str, window: int) -> list[tuple[str, int]]:
+    def reflections(self, tenant: str, agent: str, audience: str, window: int) -> list[tuple[str, int]]:
         """The newest that have not expired, oldest first."""
         rows = self.database.rows(
-            "SELECT run, seq FROM reflections WHERE audience = ? AND expires_at > ? ORDER BY at DESC LIMIT ?",
-            (audience, time.time(), window),
+            "SELECT run, seq FROM reflections WHERE audience = ? AND expires_at > ? AND EXISTS"
+            " (SELECT 1 FROM runs WHERE id = run AND tenant = ? AND agent = ?) ORDER BY at DESC LIMIT ?",
+            (audience, time.time(), tenant, agent, window),
         )
         return [(row["run"], row["seq"]) for row in reversed(rows)]
 

@@ -1,0 +1,39 @@
+"""What a server keeps between requests: its answers to those that may be retried, and its clients' claims."""
+
+import time
+
+from lessonloop.store.database import Database
+
+KEPT_SECONDS = 86_400
+
+
+def reply_to(database: Database, id: str) -> tuple[str, str | None] | None:
+    """The request's hash, and the body, which is None if it may not be given again."""
+    row = database.row("SELECT request, body FROM replies WHERE id = ?", (id,))
+    return (row[0], row[1]) if row else None
+
+
+def keep_reply(database: Database, id: str, request: str, body: str | None) -> None:
+    now = time.time()
+    with database.transaction():
+        database.execute("DELETE FROM replies WHERE at < ?", (now - KEPT_SECONDS,))
+        sql = "INSERT INTO replies (id, request, at, body) VALUES (?,?,?,?) ON CONFLICT DO NOTHING"
+        database.execute(sql, (id, request, now, body))
+
+
+def holder_of(database: Database, run: str, *, expired_too: bool = False) -> str | None:
+    sql = "SELECT holder FROM client_leases WHERE id = ? AND expires_at > ?"
+    row = database.row(sql, (run, 0.0 if expired_too else database.now()))
+    return str(row[0]) if row else None
+
+
+def lease(database: Database, run: str, holder: str, seconds: float) -> None:
+    database.execute(
+        "INSERT INTO client_leases (id, holder, expires_at) VALUES (?,?,?)"
+        " ON CONFLICT (id) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at",
+        (run, holder, database.now() + seconds),
+    )
+
+
+def end_lease(database: Database, run: str, holder: str) -> None:
+    database.execute("DELETE FROM client_leases WHERE id = ? AND holder = ?", (run, holder))

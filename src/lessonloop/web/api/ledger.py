@@ -1,0 +1,163 @@
+"""What `Loop(store=URL)` calls. `core.ledger.Ledger` describes each."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from lessonloop.app.served_ledger import ServedLedger
+from lessonloop.core.tools import Effect
+from lessonloop.core.values import Json
+from lessonloop.web.api.shapes import Body, Count, Name
+from lessonloop.web.callers import Caller, Doer, Reader
+
+router = APIRouter(prefix="/ledger", tags=["The Python client's own"])
+
+
+class Fingerprint(Body):
+    value: Any
+
+
+class Offered(Body):
+    agent: Name
+    tools: list[Name]
+    effects: dict[str, Effect | None]
+
+
+class Start(Body):
+    tenant: Name
+    agent: Name
+    ref: str | None
+    started: dict[str, Any]
+
+
+class Find(Body):
+    name: str
+    agent: Name
+    tenant: Name | None
+
+
+class Claim(Body):
+    run: Name
+    holder: Name
+
+
+class Since(Body):
+    run: Name
+    after: Count
+    holder: Name | None = None
+
+
+class NewEvent(Body):
+    type: Name
+    attempt: Count | None
+    author: str
+    payload: dict[str, Any]
+
+
+class Append(Since):
+    event: NewEvent
+
+
+class Decision(Since):
+    call: dict[str, Any]
+    effects: dict[str, Effect | None]
+
+
+class Whose(Body):
+    tenant: Name
+    agent: Name
+    user: Name | None
+    tags: list[Name]
+
+
+class Wanted(Body):
+    scope: Whose
+    task: str
+    tokens: Count
+    window: Annotated[int, Field(ge=0, le=1000)]
+    audience: str = ""
+    run: Name | None = None
+
+
+class Quote(Body):
+    lessons: list[dict[str, Any]] = Field(max_length=1000)
+    reflections: list[dict[str, Any]] = Field(max_length=1000)
+
+
+def _ledger(caller: Caller) -> ServedLedger:
+    return ServedLedger(caller.access())
+
+
+@router.post("/fingerprint")
+def fingerprint(body: Fingerprint, caller: Reader) -> Json:
+    return {"hash": caller.access().ledger().fingerprint(body.value)}
+
+
+@router.post("/offered")
+def offered(body: Offered, caller: Reader) -> Json:
+    access = caller.access()
+    return access.ledger(body.effects).offered(access.scope(None, body.agent).agent, body.tools)
+
+
+@router.post("/start")
+def start_run(body: Start, caller: Doer) -> Json:
+    return caller.do(lambda: {"run": _ledger(caller).start(body.tenant, body.agent, body.ref, body.started)})
+
+
+@router.post("/find")
+def find(body: Find, caller: Reader) -> Json:
+    access = caller.access()
+    return {"run": access.find(body.name, access.scope(body.tenant, body.agent))}
+
+
+@router.post("/claim")
+def claim(body: Claim, caller: Reader) -> Json:
+    return {"held": _ledger(caller).claim(body.run, body.holder)}
+
+
+@router.post("/renew")
+def renew(body: Claim, caller: Reader) -> Json:
+    return {"held": _ledger(caller).claim(body.run, body.holder, renew=True)}
+
+
+@router.post("/release")
+def release(body: Claim, caller: Reader) -> Json:
+    _ledger(caller).release(body.run, body.holder)
+    return {}
+
+
+@router.post("/events")
+def events(body: Since, caller: Reader) -> Json:
+    return {"events": _ledger(caller).events(body.run, body.after)}
+
+
+@router.post("/append")
+def append(body: Append, caller: Doer) -> Json:
+    event = body.event.model_dump()
+    return caller.do(
+        lambda: {"events": _ledger(caller).append(body.run, event, body.after, body.holder)}, logged=False
+    )
+
+
+@router.post("/recover")
+def recover(body: Since, caller: Doer) -> Json:
+    return caller.do(
+        lambda: {"events": _ledger(caller).recover(body.run, body.after, body.holder)}, logged=False
+    )
+
+
+@router.post("/decide")
+def decide_call(body: Decision, caller: Doer) -> Json:
+    given = body.run, body.call, body.after, body.holder, body.effects
+    return caller.do(lambda: _ledger(caller).decide(*given), logged=False)
+
+
+@router.post("/recall")
+def recall_for_run(body: Wanted, caller: Reader) -> Json:
+    return _ledger(caller).recall(body.model_dump())
+
+
+@router.post("/quote")
+def quote(body: Quote, caller: Reader) -> Json:
+    return _ledger(caller).quote(body.lessons, body.reflections)

@@ -1,0 +1,88 @@
+"""Where the points of the plots go. Places are percentages, so that the browser scales them."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from lessonloop.app.progress import Progress
+from lessonloop.learning.proportions import wilson
+from lessonloop.store.browsing import Arrival
+from lessonloop.store.tallies import Tally
+
+
+@dataclass(frozen=True)
+class Point:
+    x: str
+    y: str
+    interval: tuple[str, str] | None
+    label: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    ticks: list[tuple[str, str]]
+    points: list[Point]
+
+    @property
+    def lines(self) -> list[tuple[Point, Point]]:
+        return list(itertools.pairwise(self.points))
+
+
+@dataclass(frozen=True)
+class Mark:
+    x: str
+    number: int
+    arrivals: list[Arrival]
+
+
+def of(progress: Progress) -> dict[str, Plot]:
+    tallies = [period.tally for period in progress.periods]
+    whole = progress.whole
+    return {
+        "first_try": _shares([(it.passed, it.judged) for it in tallies]),
+        "repeated": _shares([(it.repeated, it.runs) for it in tallies]),
+        "cost": _amounts(tallies, lambda it: it.microdollars / 1e6, "${:.3g}")
+        if whole.microdollars and not whole.unpriced
+        else _amounts(tallies, lambda it: it.tokens, "{:,.0f}"),
+    }
+
+
+def marks(progress: Progress) -> list[Mark]:
+    busy = [(place, it.arrivals) for place, it in enumerate(progress.periods) if it.arrivals]
+    return [
+        Mark(_x(place, len(progress.periods)), number, found) for number, (place, found) in enumerate(busy, 1)
+    ]
+
+
+def _shares(counts: Sequence[tuple[int, int]]) -> Plot:
+    points = []
+    for place, (count, total) in enumerate(counts):
+        if total:
+            low, high = wilson(count, total)
+            points.append(
+                Point(
+                    _x(place, len(counts)), _y(count / total), (_y(low), _y(high)), f"{count:,} of {total:,}"
+                )
+            )
+    return Plot([(_y(share), f"{share:.0%}") for share in (0, 0.5, 1)], points)
+
+
+def _amounts(tallies: Sequence[Tally], amount: Callable[[Tally], float], form: str) -> Plot:
+    means = {place: amount(it) / it.runs for place, it in enumerate(tallies) if it.runs}
+    if not any(means.values()):
+        return Plot([], [])
+    unit = 10.0 ** math.floor(math.log10(max(means.values())))
+    top = 2 * unit * math.ceil(max(means.values()) / unit / 2)
+    points = [
+        Point(_x(place, len(tallies)), _y(it / top), None, form.format(it)) for place, it in means.items()
+    ]
+    return Plot([(_y(share), form.format(top * share)) for share in (0, 0.5, 1)], points)
+
+
+def _x(place: int, count: int) -> str:
+    return f"{(place + 0.5) / count:.2%}"
+
+
+def _y(share: float) -> str:
+    return f"{1 - share:.2%}"
