@@ -25,7 +25,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("slow") and not config.getoption("--slow"):
-            item.add_marker(pytest.mark.skip(reason="downloads a model or builds a wheel: pass --slow"))
+            item.add_marker(pytest.mark.skip(reason="downloads a model or takes long: pass --slow"))
 
 
 @pytest.fixture(autouse=True)

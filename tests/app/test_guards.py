@@ -90,7 +90,7 @@ def test_a_draft_is_replayed_with_what_it_would_wrongly_stop_and_nothing_is_stor
 def test_only_the_owner_makes_a_guard_stop_calls(mode):
     store = store_of(Parcels().ship_badly().loop)
     with pytest.raises(SetupError, match="Only the owner"):
-        guards.move(store, proposal()["id"], mode, author="reviewer:ann")
+        guards.move(store, proposal()["id"], mode, author="reviewer:other")
 
 
 def test_a_model_writes_a_guard_where_mining_finds_none_and_may_repair_it_once():

@@ -29,7 +29,7 @@ class Running:
         return httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, trust_env=False, verify=False)
 
     def link(self):
-        return f"{self.url}/login?code={identity.link_code(self.store, 'ada')}"
+        return f"{self.url}/login?code={identity.link_code(self.store, 'you')}"
 
 
 @contextlib.contextmanager

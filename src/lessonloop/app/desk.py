@@ -1,14 +1,19 @@
 """What a reviewer or the owner can read, within their token's scope. Anything outside it does not exist."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import get_args
 
 from lessonloop.app import guards, lessons, live, mistakes, progress
+from lessonloop.app.guards import Change
+from lessonloop.app.guards import Described as DescribedGuard
 from lessonloop.app.lesson_flags import flags
+from lessonloop.app.mistakes import Described as DescribedMistake
 from lessonloop.app.owner import owner_of
+from lessonloop.app.progress import Progress, Span
 from lessonloop.app.store import Store
 from lessonloop.core.errors import Forbidden, NotFound, SetupError
 from lessonloop.core.guard import Guard, Mode
@@ -77,7 +82,7 @@ class Desk:
     def reductions(self) -> list[Reduction]:
         return self.store.authority.reductions(tenant=self.tenant, agent=self.agent)
 
-    def mistakes(self, limit: int, offset: int = 0, *, everything: bool = False) -> list[mistakes.Described]:
+    def mistakes(self, limit: int, offset: int = 0, *, everything: bool = False) -> list[DescribedMistake]:
         return mistakes.mistakes(
             self.store,
             tenant=self.tenant,
@@ -87,7 +92,7 @@ class Desk:
             offset=offset,
         )
 
-    def mistake(self, id: str, examples: int = 10) -> mistakes.Described:
+    def mistake(self, id: str, examples: int = 10) -> DescribedMistake:
         with _looking_for("mistake", id):
             found = mistakes.describe(self.store, id, examples)
             self._must_see(found.tenant, found.agent)
@@ -120,7 +125,7 @@ class Desk:
 
     def guards(
         self, modes: tuple[Mode, ...], query: str, limit: int, offset: int = 0
-    ) -> list[guards.Described]:
+    ) -> list[DescribedGuard]:
         listed = guards.guards(
             self.store, tenant=self.tenant, agent=self.agent, modes=modes or get_args(Mode)
         )
@@ -129,14 +134,14 @@ class Desk:
         found = [it for it, text in texts if all(word in text for word in words)]
         return [self._as_seen(it) for it in found[offset : offset + limit]]
 
-    def guard(self, id: str) -> guards.Described:
+    def guard(self, id: str) -> DescribedGuard:
         """One that applies to the token's scope, though it may apply to others too."""
         with _looking_for("guard", id):
             found = guards.describe(self.store, id)
             self._must_see(found.tenant or self.token.tenant, found.agent or self.token.agent)
         return self._as_seen(found)
 
-    def guard_history(self, id: str) -> list[guards.Change]:
+    def guard_history(self, id: str) -> list[Change]:
         guard = self.guard(id)
         history = guards.history(self.store, guard.id)
         return history if self.owns(guard) else []
@@ -144,7 +149,7 @@ class Desk:
     def owns(self, guard: Guard) -> bool:
         return self.token.sees(guard.tenant, guard.agent)
 
-    def progress(self, span: progress.Span | None) -> progress.Progress:
+    def progress(self, span: Span | None) -> Progress:
         return progress.progress(self.store, self.tenant, self.agent, span)
 
     def actions(self, limit: int, offset: int = 0) -> list[Action]:
@@ -170,9 +175,9 @@ class Desk:
         if self.token.role != "owner":
             raise Forbidden("This needs an owner's token.")
 
-    def _as_seen(self, guard: guards.Described) -> guards.Described:
+    def _as_seen(self, guard: DescribedGuard) -> DescribedGuard:
         """The replay of a wider guard counts other scopes' runs."""
-        return guard if self.owns(guard) else guards.Described(**{**vars(guard), "evidence": None})
+        return guard if self.owns(guard) else dataclasses.replace(guard, evidence=None)
 
     def _must_see(self, tenant: str | None, agent: str | None) -> None:
         if not self.token.sees(tenant, agent):

@@ -81,7 +81,8 @@ class Replayer:
 
     def __init__(self, draft: GuardDraft, examples: int = EXAMPLES) -> None:
         # As "deny", so that a check that broke stands out as "ask".
-        self.guard = Guard(**{"id": "draft", "version": 0, **vars(draft), "mode": "deny"})
+        given = {"id": "draft", "version": 0, **vars(draft), "mode": "deny"}
+        self.guard = Guard(**{field.name: given[field.name] for field in dataclasses.fields(Guard)})
         self.replay = Replay()
         self.caught: set[tuple[str, int]] = set()
         self._examples = examples

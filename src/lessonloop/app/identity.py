@@ -32,7 +32,7 @@ def create_token(
         raise SetupError(f"A token lasts for more than 0 days and at most {MOST_DAYS:,}.")
     if not (name.strip() and name.isprintable() and len(name) <= 100) or mask(name) != name:
         raise SetupError("A token's name is up to 100 printable characters, and says who holds it.")
-    Scope(*(DEFAULT if it is None else it for it in (tenant, agent)))
+    Scope(DEFAULT if tenant is None else tenant, DEFAULT if agent is None else agent)
     tenant = DEFAULT if tenant is None and (role == "agent" or agent) else tenant
     now, secret = time.time(), f"llt_{secrets.token_hex(24)}"
     token = Token(f"tok-{secrets.token_hex(5)}", name, role, tenant, agent, now, author, now + days * DAY)

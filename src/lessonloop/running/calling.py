@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lessonloop.core import events as ev
-from lessonloop.core.errors import Halt, ToolDenied, ToolRefused, describe, is_fault
+from lessonloop.core.errors import Halt, SetupError, ToolDenied, ToolRefused, describe, is_fault
 from lessonloop.core.masking import holds_mask
 from lessonloop.core.record import CallRecord
 from lessonloop.core.run import approval_from
@@ -201,7 +201,10 @@ class Calling:
             return
         if isinstance(reply, bool):
             author = getattr(approver, "author", "approver")
-            session.log(self._attempt, ev.ApprovalAnswered(approval.id, reply), author)
+            try:
+                session.log(self._attempt, ev.ApprovalAnswered(approval.id, reply), author)
+            except SetupError as error:  # a server takes a yes only from its owner
+                logger.warning("The approver's answer was not taken, so the run is parked. %s", error)
             self._decide(pending)
 
     def _may_run(self, pending: Pending) -> bool:

@@ -34,7 +34,7 @@ class OfRun(FromAgent):
 class Recall(FromAgent):
     text: str
     user: Name | None = None
-    tags: list[Name] = []
+    tags: list[Name] = Field([])
     tokens: Annotated[int, Field(ge=0, le=100_000)] = 1000
 
 
@@ -46,7 +46,7 @@ class Turn(Recall):
 
 class Decide(OfRun):
     tool: Name
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = Field({})
     effect: Effect | None = None
     call_id: Name | None = None
 

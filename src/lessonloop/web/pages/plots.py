@@ -42,10 +42,15 @@ def of(progress: Progress) -> dict[str, Plot]:
     return {
         "first_try": _shares([(it.passed, it.judged) for it in tallies]),
         "repeated": _shares([(it.repeated, it.runs) for it in tallies]),
-        "cost": _amounts(tallies, lambda it: it.microdollars / 1e6, "${:.3g}")
+        "cost": _amounts(tallies, lambda it: it.microdollars / 1e6, dollars)
         if whole.microdollars and not whole.unpriced
-        else _amounts(tallies, lambda it: it.tokens, "{:,.0f}"),
+        else _amounts(tallies, lambda it: it.tokens, "{:,.0f}".format),
     }
+
+
+def dollars(amount: float) -> str:
+    """With two figures that count, however small it is."""
+    return f"${amount:,.{max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 0}f}"
 
 
 def marks(progress: Progress) -> list[Mark]:
@@ -68,16 +73,16 @@ def _shares(counts: Sequence[tuple[int, int]]) -> Plot:
     return Plot([(_y(share), f"{share:.0%}") for share in (0, 0.5, 1)], points)
 
 
-def _amounts(tallies: Sequence[Tally], amount: Callable[[Tally], float], form: str) -> Plot:
+def _amounts(
+    tallies: Sequence[Tally], amount: Callable[[Tally], float], form: Callable[[float], str]
+) -> Plot:
     means = {place: amount(it) / it.runs for place, it in enumerate(tallies) if it.runs}
     if not any(means.values()):
         return Plot([], [])
     unit = 10.0 ** math.floor(math.log10(max(means.values())))
     top = 2 * unit * math.ceil(max(means.values()) / unit / 2)
-    points = [
-        Point(_x(place, len(tallies)), _y(it / top), None, form.format(it)) for place, it in means.items()
-    ]
-    return Plot([(_y(share), form.format(top * share)) for share in (0, 0.5, 1)], points)
+    points = [Point(_x(place, len(tallies)), _y(it / top), None, form(it)) for place, it in means.items()]
+    return Plot([(_y(share), form(top * share)) for share in (0, 0.5, 1)], points)
 
 
 def _x(place: int, count: int) -> str:

@@ -14,6 +14,7 @@ from fastapi.responses import HTMLResponse
 
 from lessonloop.core.cutting import cut
 from lessonloop.core.values import as_text, to_json
+from lessonloop.web.pages.plots import dollars
 
 _LONGEST = 20_000  # bytes of one value on a page
 _MOST_WORDS_COMPARED = 4000
@@ -70,6 +71,7 @@ templates.filters |= {
     "percent": lambda share: "no data" if share is None else f"{share:.0%}",
     "number": "{:,}".format,
     "diff": _diff,
+    "dollars": dollars,
 }
 
 

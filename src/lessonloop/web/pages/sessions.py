@@ -43,7 +43,7 @@ class Visit:
     def page(self, name: str, **values: Any) -> Response:
         token, notice = self.caller.token, NOTICES.get(self.request.query_params.get("done", ""), "")
         shared = {"token": token, "owner": token.role == "owner", "csrf": self.csrf, "notice": notice}
-        return render(self.request, name, **shared, **values)
+        return render(self.request, name, 200, **shared, **values)
 
 
 def _cookie(request: Request) -> str:

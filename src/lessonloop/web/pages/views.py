@@ -27,7 +27,7 @@ Offset = Annotated[int, Query(ge=0, lt=2**31, alias="cursor")]
 def inbox(visit: Visitor) -> Response:
     desk, most = visit.desk, IN_THE_INBOX
     escalations, reductions = desk.escalations(most), desk.reductions()
-    sections = {
+    sections: dict[str, Sequence[object]] = {
         "approvals": desk.approvals(most),
         "escalations": [(it, desk.mistake(it.mistake, 1)) for it in escalations],
         "candidates": desk.evidence(desk.lessons("candidate", "", most)),
