@@ -1,5 +1,6 @@
-"""Starts and stops a private PostgreSQL server, for tests, benchmarks and a local cluster."""
+"""Starts and stops private servers on loopback, for tests, benchmarks and a local cluster."""
 
+import contextlib
 import os
 import pwd
 import secrets
@@ -9,6 +10,8 @@ import socket
 import subprocess
 import tempfile
 import time
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -132,3 +135,99 @@ class PostgresServer:
     def _administer(self, statement: Any, *names: str) -> None:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(sql.SQL(statement).format(*map(sql.Identifier, names)))
+
+
+def answers(url: str) -> bool:
+    try:
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5).close()
+    except OSError:
+        return False
+    return True
+
+
+def wait_until(ready: Callable[[], bool], process: subprocess.Popen[bytes], log: Path) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while not ready():
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise RuntimeError(f"{log.stem} did not start:\n{log.read_text()[-2000:]}")
+        time.sleep(0.1)
+
+
+def spawn(
+    command: Sequence[object], log: Path, env: Mapping[str, str], **options: Any
+) -> subprocess.Popen[bytes]:
+    with log.open("ab") as file:
+        words = list(map(str, command))
+        return subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=env, **options)
+
+
+def end(process: subprocess.Popen[bytes], patience: float = 10) -> None:
+    process.terminate()
+    try:
+        process.wait(patience)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+@contextlib.contextmanager
+def temporal_server(programs: Path, folder: Path) -> Iterator[str]:
+    """Temporal's development server. It yields its address."""
+    port, http, log = free_port(), free_port(), folder / "temporal.log"
+    command = [programs / "temporal", "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"]
+    command += [f"--http-port={http}", "--log-level=error"]
+    process = spawn(command, log, {"HOME": str(folder), "TEMPORAL_VERSION_CHECK_DISABLED": "true"})
+    try:
+        wait_until(lambda: answers(f"http://127.0.0.1:{http}/api/v1/namespaces/default"), process, log)
+        yield f"127.0.0.1:{port}"
+    finally:
+        end(process)
+
+
+@contextlib.contextmanager
+def opensearch_server(programs: Path) -> Iterator[str]:
+    """One node with no security plugin, in a temporary folder. It yields its URL."""
+    home, port = programs.resolve().parent / "libexec" / "opensearch", free_port()
+    with tempfile.TemporaryDirectory(prefix="lessonloop-opensearch-") as name:
+        folder, user = Path(name), {}
+        for part in ("bin", "lib", "modules", "agent"):  # it wants to write inside its own home
+            if (home / part).exists():
+                shutil.copytree(home / part, folder / part, copy_function=_link_or_copy)
+        shutil.copytree(home / "config", folder / "config")
+        for part in ("logs", "plugins", "data"):
+            (folder / part).mkdir()
+        if os.geteuid() == 0:  # which it refuses to run as
+            nobody = pwd.getpwnam("nobody")
+            user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            for path in (
+                folder,
+                *(folder / it for it in ("logs", "plugins", "data", "config")),
+                *folder.glob("config/*"),
+            ):
+                os.chown(path, nobody.pw_uid, nobody.pw_gid)
+        settings = {"network.host": "127.0.0.1", "http.port": port, "transport.port": free_port()}
+        settings |= {
+            "discovery.type": "single-node",
+            "cluster.routing.allocation.disk.threshold_enabled": "false",
+        }
+        java = (programs / "java").resolve().parents[1]
+        env = {
+            "PATH": "/usr/bin:/bin",
+            "OPENSEARCH_JAVA_HOME": str(java),
+            "OPENSEARCH_JAVA_OPTS": "-Xms768m -Xmx768m",
+        }
+        command = [folder / "bin" / "opensearch", *(f"-E{key}={value}" for key, value in settings.items())]
+        process = spawn(command, log := folder / "opensearch.log", env, cwd=folder, **user)
+        try:
+            url = f"http://127.0.0.1:{port}"
+            wait_until(lambda: answers(f"{url}/_cluster/health?wait_for_status=yellow"), process, log)
+            yield url
+        finally:
+            end(process)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)

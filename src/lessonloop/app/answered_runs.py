@@ -10,6 +10,7 @@ from lessonloop.core.errors import LessonloopError, SetupError
 from lessonloop.running.session import logger
 from lessonloop.store import requests
 
+WORKER = "worker"  # the source of a run that was handed to the workers
 _ANSWERED = (
     "SELECT id FROM runs WHERE status = 'waiting' AND agent = ?"
     " AND NOT EXISTS (SELECT 1 FROM approvals WHERE run = runs.id AND open = 1) ORDER BY started_at"
@@ -56,7 +57,8 @@ class Resumer:
 
     def _resume(self, loop: Loop, run: str) -> None:
         try:
-            if not resuming.is_over(record := store_of(loop).log.record(run)):
+            record = store_of(loop).log.record(run)
+            if not resuming.is_over(record) and record.started.source != WORKER:
                 resuming.check_same_setup(record, setup_of(loop), model_named=False)
                 done = loop.resume(run)
                 logger.info("Run %s was resumed: %s. %s", run, done.status, done.error or "")

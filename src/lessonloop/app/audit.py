@@ -9,7 +9,8 @@ from pathlib import Path
 from lessonloop.app.owner import login_name
 from lessonloop.app.settings import read_text
 from lessonloop.app.store import Store
-from lessonloop.core.errors import SetupError
+from lessonloop.core.errors import SetupError, describe
+from lessonloop.core.masking import mask
 from lessonloop.core.values import JsonObject, to_json
 from lessonloop.store import audit, erasure
 from lessonloop.store.audit import Audit, Head, Mark
@@ -69,7 +70,16 @@ def forget(store: Store, target: Target, *, dry_run: bool = False, name: str | N
         runs, lessons = erasure.erase(store.log, store.lessons, store.claims, target, author)
         if dry_run:
             raise _DryRun
-    return Forgotten(tuple(runs), lessons, dry_run, None if dry_run else erasure.scrub(store.database))
+    return Forgotten(tuple(runs), lessons, dry_run, None if dry_run else _scrub(store))
+
+
+def _scrub(store: Store) -> str | None:
+    trouble = erasure.scrub(store.database)
+    try:
+        store.search.sweep()
+    except Exception as error:  # each index's client has exceptions of its own
+        return f"The vector index could not be swept: {mask(describe(error))[:200]}."
+    return trouble
 
 
 def _require(store: Store) -> None:

@@ -4,10 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
+from lessonloop.app.store import Store
 from lessonloop.core.case import Case
 from lessonloop.core.errors import SetupError
 from lessonloop.core.evaluation import EvaluatorLike
 from lessonloop.core.task import Task
+from lessonloop.core.values import to_json
 
 
 def cases_from(tasks: str | os.PathLike[str] | Iterable[str | Task | Case]) -> list[Case]:
@@ -26,6 +28,11 @@ def cases_from(tasks: str | os.PathLike[str] | Iterable[str | Task | Case]) -> l
         text = next(case.task.text for case in cases if case.task.key == key)
         raise SetupError(f"The task {text!r:.80} is given {count} times. Repeats would count as evidence.")
     return cases
+
+
+def case_name(store: Store, case: Case, fallback: EvaluatorLike | None) -> str:
+    """By which a worker finds the case in its own task file. Empty if the loop's evaluator checks it."""
+    return store.log.fingerprint(to_json(case)) if case.check or fallback is None else ""
 
 
 def evaluator_for(case: Case, fallback: EvaluatorLike | None) -> EvaluatorLike:

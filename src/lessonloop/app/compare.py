@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from lessonloop.app import wiring
-from lessonloop.app.cases import cases_from, evaluator_for
+from lessonloop.app.cases import case_name, cases_from, evaluator_for
 from lessonloop.app.store import Store
 from lessonloop.core.case import Case
 from lessonloop.core.errors import SetupError
@@ -21,7 +21,7 @@ from lessonloop.running.session import logger
 from lessonloop.running.setup import Setup, Trial
 from lessonloop.running.work import can_write
 
-_RUBRIC = "The output does all that the task asks, and is correct."
+RUBRIC = "The output does all that the task asks, and is correct."
 
 
 async def compare(
@@ -43,7 +43,7 @@ async def compare(
     active = store.lessons.list(tenant=scope.tenant, agent=scope.agent, status="active")
     # Plain retry is the rival that any strategy has to beat, so it is always run.
     names = dict.fromkeys([*(strategies or _possible(setup, bool(active))), "retry"])
-    setups = {name: with_strategy(setup, name, Judge(_RUBRIC)) for name in names}
+    setups = {name: with_strategy(setup, name, Judge(RUBRIC)) for name in names}
     for changed in setups.values():
         wiring.check(changed)
         wiring.check_measurable(changed, tracked=False)
@@ -74,7 +74,8 @@ async def compare(
             run = run_from(store.log.record(earlier))
         else:
             checked = dataclasses.replace(setups[name], evaluator=evaluators[case.task.key])
-            run = await run_trial(checked, Trial("eval"), case.task, scope, options)
+            trial = Trial("eval", strategy=name, case=case_name(store, case, setup.evaluator))
+            run = await run_trial(checked, trial, case.task, scope, options)
             if outcome(run) is not None:  # an unknown is tried again after an interruption
                 store.trials.add_compared(id, name, task, run.id)
         results.append(_result(case, name, run))

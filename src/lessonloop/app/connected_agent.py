@@ -128,7 +128,7 @@ class ConnectedAgent:
 
 
 def _in_store(settings: Settings, scope: Scope, secrets: list[str]) -> _Home:
-    store = Store(settings.store, settings.embedder)
+    store = Store(settings.store, settings.embedder, vector_index=settings.vector_index)
     ledger = wiring.ledger_for(store, settings.policy, {}, settings.prompts)
     assert isinstance(ledger, LocalLedger)
 

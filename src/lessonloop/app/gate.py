@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lessonloop.app.cases import cases_from, evaluator_for
+from lessonloop.app.cases import case_name, cases_from, evaluator_for
 from lessonloop.app.store import Store
 from lessonloop.core.case import Case
 from lessonloop.core.lesson import Lesson, Status
@@ -172,6 +172,7 @@ class Gate:
         if trial.without and (known := self._ran.get((entry.hash, shown))):
             return known
         setup = dataclasses.replace(self._setup, evaluator=evaluator_for(entry.case, self._setup.evaluator))
+        trial = dataclasses.replace(trial, case=case_name(self._store, entry.case, self._setup.evaluator))
         run = await run_trial(setup, trial, entry.case.task, entry.scope, self._options, self._purse)
         if outcome(run) is not None:
             self._ran[entry.hash, shown] = run

@@ -81,6 +81,8 @@ class LocalLedger:
             stored = [self._log.append_after(head, attempt, self._author or event["author"], body)]
             if isinstance(body, ev.CallFinished) and body.outcome == "raised":
                 stored += self._hand_to_owner(history, history.calls[body.call], body.error)
+            elif isinstance(body, ev.CallFinished) and history.calls[body.call].unknown:
+                self._log.close_question(run, body.call)  # a process that was only paused has its result
             if isinstance(body, ev.FeedbackGiven):
                 take_feedback(self._store, history, stored[0])
             live.notice(self._store, history, stored[0])

@@ -22,6 +22,7 @@ class Settings:
     judge_model: str | None = None
     reflector_model: str | None = None
     embedder: str | None = None
+    vector_index: str | None = dataclasses.field(default=None, repr=False)
     prompts: str | None = None
     otlp_endpoint: str | None = None
     otlp_content: str | None = None

@@ -11,6 +11,7 @@ from lessonloop.core.lesson import Lesson
 from lessonloop.core.run import run_from
 from lessonloop.policy.guards import Restrictions
 from lessonloop.search import Recall, embedder_from
+from lessonloop.search.indexes import index_from
 from lessonloop.store.authority import AuthorityStore
 from lessonloop.store.claims import claims_for
 from lessonloop.store.database import BUSY_SECONDS, Database, open_database
@@ -32,6 +33,7 @@ class Store:
         location: str | os.PathLike[str],
         embedder: str | None = None,
         *,
+        vector_index: str | None = None,
         migrate: bool = True,
         patience: float = BUSY_SECONDS,
     ) -> None:
@@ -41,7 +43,12 @@ class Store:
         self.claims = claims_for(self.database)
         self.lessons = LessonStore(self.database)
         self.trials = TrialStore(self.database)
-        self.search = Recall(self.lessons, embedder_from(embedder))
+        indexed = None
+        if (model := embedder_from(embedder)) and (opener := index_from(vector_index, os.fspath(location))):
+            from lessonloop.search.indexed import Indexed
+
+            indexed = Indexed(opener, self.log.fingerprint)
+        self.search = Recall(self.lessons, model, indexed=indexed)
         self.mistakes = MistakeStore(self.log)
         self.guards = GuardStore(self.database)
         self.authority = AuthorityStore(self.database)

@@ -82,7 +82,7 @@ def store_at(location: str | os.PathLike[str], embedder: str | None) -> "Store |
     # The store and the ledger load with the first Loop, and not with the name.
     from lessonloop.app.store import Store
 
-    return Store(location, embedder)
+    return Store(location, embedder, vector_index=Settings.load().vector_index)
 
 
 def ledger_for(

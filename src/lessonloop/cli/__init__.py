@@ -52,6 +52,7 @@ _COMMANDS = {
         "mcp": ("mcp:mcp", "Serve recall and guards to an MCP client."),
         "spans": ("spans:spans", "Send stored runs to an OpenTelemetry collector."),
         "serve": ("serve:serve", "Open the review app and the HTTP API."),
+        "worker": ("worker:worker", "Carry runs, trials and learning for Temporal."),
         "tokens": ("tokens:app", "Make and revoke tokens for the server."),
         "store": ("store:app", "Upgrade, copy and back up the store."),
     },

@@ -100,7 +100,7 @@ def open_store() -> "Store":
     from lessonloop.app.store import Store
 
     chosen = settings()
-    return Store(chosen.store, chosen.embedder)
+    return Store(chosen.store, chosen.embedder, vector_index=chosen.vector_index)
 
 
 def open_owner() -> "Owner":

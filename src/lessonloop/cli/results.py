@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from lessonloop.cli import common, output
+from lessonloop.core.masking import mask
 from lessonloop.core.record import Usage
 from lessonloop.core.run import Approval, Run
 from lessonloop.core.values import JsonObject, to_json
@@ -14,12 +15,13 @@ if TYPE_CHECKING:
     from lessonloop.cli.progress import Progress
 
 
-def report(run: Run, progress: "Progress", patch: "Patch | None" = None) -> int:
+def report(run: Run, progress: "Progress | None", patch: "Patch | None" = None) -> int:
     """The output on standard output, and the rest on standard error. Returns the exit status."""
+    store = progress.store if progress else None
     fields: JsonObject = to_json(run)
     if patch:
         fields |= {"patch": patch.file, "apply": patch.apply}
-    if run.status == "waiting":
+    if run.status == "waiting" and progress:
         fields["resume"] = progress.resume_command()
     output.emit(fields)
     if (shown := (patch.text or None) if patch else run.output) is not None:
@@ -34,15 +36,13 @@ def report(run: Run, progress: "Progress", patch: "Patch | None" = None) -> int:
         ("Cost", cost_text(run.usage)),
     ]
     if run.status == "waiting":
-        lines += [("Answer", answer_command(approval, progress.store)) for approval in run.approvals]
-        lines.append(("Then", progress.resume_command()))
+        lines += [("Answer", answer_command(approval, store)) for approval in run.approvals]
+        lines.append(("Then", progress.resume_command() if progress else "A worker goes on with it."))
     elif patch:
         lines.append(
             ("Apply", patch.apply) if patch.apply else ("Patch", "None: there is no change to apply.")
         )
-    output.fields(
-        [*lines, ("Story", _in_this_store(f"lessonloop why {run.id}", progress.store))], stderr=True
-    )
+    output.fields([*lines, ("Story", _in_this_store(f"lessonloop why {run.id}", store))], stderr=True)
     return common.exit_status(run.status, run.error)
 
 
@@ -67,4 +67,4 @@ def cost_text(usage: Mapping[str, Usage]) -> str:
 
 def _in_this_store(command: str, store: str | None) -> str:
     store = store or common.store_flag()
-    return f"{command} --store {shlex.quote(store)}" if store else command
+    return f"{command} --store {shlex.quote(mask(store))}" if store else command

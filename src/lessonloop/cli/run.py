@@ -54,10 +54,27 @@ def run(
     user: Annotated[str | None, Parameter(help="Who asked, within the tenant.")] = None,
     key: Annotated[str | None, Parameter(help="Tasks with the same key share reflections.")] = None,
     tool: Annotated[tuple[str, ...], Parameter(help="Narrow the run to these tools."), _Unlisted] = (),
+    workers: Annotated[bool, Parameter(help="Hand it to Temporal workers that carry this --loop.")] = False,
+    detach: Annotated[bool, Parameter(help="With --workers, print the run's id and do not wait.")] = False,
 ) -> int:
     """Try a task until it passes or a limit is reached."""
     asked = Task(common.text_or_stdin(task).strip(), key=key)
     progress = Progress(flags, where)
+    if workers or detach:
+        if not (workers and flags.loop) or (flags, where) != (LoopFlags(loop=flags.loop), NO_WORKSPACE):
+            raise SetupError(
+                "Workers run their own copy of a loop, so give --workers with --loop and none of the flags that adjust it."
+            )
+        from lessonloop.worker import Workers
+
+        pool, own = Workers(), build_loop(flags)
+        id = pool.submit(own, asked, tenant=tenant, user=user, tools=tool or None)
+        if detach:
+            output.emit({"id": id})
+            output.result(id)
+            return common.DONE
+        output.note(f"{id} is with the workers, and goes on if you stop waiting.", "dim")
+        return report(pool.wait(own, id), None)
     loop, workspace = prepared(flags, where, progress)
     say_limits(loop)
     with progress.interruptible():

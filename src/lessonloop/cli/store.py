@@ -1,4 +1,4 @@
-"""`store upgrade`, `store copy`, `store backup` and `store restore`."""
+"""`store`: upgrade, copy, back up, restore and reindex."""
 
 from typing import Annotated
 
@@ -7,6 +7,8 @@ from cyclopts import App, Parameter
 from lessonloop.app import moving
 from lessonloop.app.moving import Copied
 from lessonloop.cli import common, output
+from lessonloop.core.errors import LessonloopError, StoreError, describe
+from lessonloop.core.masking import mask
 from lessonloop.core.values import to_json
 
 app = App(name="store", help="Upgrade, copy and back up the store.")
@@ -52,6 +54,19 @@ def restore(file: Annotated[str, Parameter(help="A file from `store backup`.")],
     status = _report("Restored", moving.restore(file, common.settings().store))
     output.note("It knows of no call made after the backup, so resuming an unfinished run can repeat one.")
     return status
+
+
+@app.command
+def reindex() -> None:
+    """Build the vector index again, from the store."""
+    try:
+        count = common.open_store().search.reindex()
+    except LessonloopError:
+        raise
+    except Exception as error:  # each index's client has exceptions of its own
+        raise StoreError(f"The vector index failed: {mask(describe(error))[:300]}") from error
+    output.emit({"lessons": count})
+    output.say(f"The index holds {output.counted(count, 'lesson')}.")
 
 
 def _report(verb: str, copied: Copied) -> int:

@@ -26,10 +26,15 @@ class TrialFlags:
     concurrency: Annotated[int, _flag("How many trials run at once (1).")] = 1
     test_environment: Annotated[bool, _flag("The actor and its tools are safe to run many times.")] = False
     environment: Annotated[str | None, _flag("module:name of a function from a task to test tools.")] = None
+    workers: Annotated[bool, _flag("Run the trials on Temporal workers.")] = False
     text_column: Annotated[str | None, _flag("The task file's column of tasks.")] = None
     expected_column: Annotated[str | None, _flag("The task file's column of expected answers.")] = None
 
     def trials(self, tasks: Path | None, **options: Any) -> Trials:
+        if self.workers:
+            from lessonloop.worker import Workers
+
+            options["workers"] = Workers()
         if self.test_environment and self.environment:
             raise SetupError("Give --test-environment or --environment, and not both.")
         columns = {"text_column": self.text_column, "expected_column": self.expected_column}

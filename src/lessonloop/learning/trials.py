@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from lessonloop.core.case import Case
 from lessonloop.core.errors import LessonloopError, SetupError
@@ -23,6 +23,10 @@ from lessonloop.running.setup import Setup, Trial, inner_actor
 from lessonloop.running.work import Writer
 
 
+class Elsewhere(Protocol):
+    async def trial(self, setup: Setup, task: Task, scope: Scope) -> Run: ...
+
+
 @dataclass(frozen=True)
 class Trials:
     """Where and how `compare` and the gate run tasks.
@@ -34,7 +38,8 @@ class Trials:
     tools, or a context manager that yields them, afresh for each trial. True says that the loop's
     own tools and actor are safe to run. `approver` answers the policy's questions there.
 
-    The gate tries `batch` candidates as one, on at most `pairs` tasks.
+    The gate tries `batch` candidates as one, on at most `pairs` tasks. With `workers`, a
+    `lessonloop.worker.Workers`, trials run there, in the workers' own test environment.
     """
 
     tasks: str | os.PathLike[str] | Iterable[str | Task | Case] | None = None
@@ -44,6 +49,7 @@ class Trials:
     concurrency: int = 1
     batch: int = 1
     pairs: int = 150
+    workers: "Elsewhere | None" = None
 
     def __post_init__(self) -> None:
         for name in ("concurrency", "batch", "pairs"):
@@ -101,23 +107,28 @@ async def run_trial(
 ) -> Run:
     own = setup.budget
     budget = purse.take(own) if purse else own
+    setup = dataclasses.replace(setup, budget=budget, trial=trial)
+    if options.workers:
+        run = await options.workers.trial(setup, task, scope)
+    else:
+        async with on_trial(setup, task, options) as tried:
+            run = await lifecycle.start(tried, task, scope, None)
+    if purse:
+        purse.give_back(own, budget, run, read(setup.ledger, run.id).steps)
+    return run
+
+
+@contextlib.asynccontextmanager
+async def on_trial(setup: Setup, task: Task, options: Trials) -> AsyncIterator[Setup]:
+    assert setup.trial is not None
     async with _test_tools(setup, task, options) as doubles:
         live = [*setup.tools, ACTOR_STEP] if options.environment is True else doubles
         # The owner's approver, webhook and listener are for real work.
         oversight = dataclasses.replace(
             setup.oversight, approver=options.approver, webhook=None, on_event=None
         )
-        setup = dataclasses.replace(
-            setup,
-            tools={**setup.tools, **doubles},
-            budget=budget,
-            oversight=oversight,
-            trial=dataclasses.replace(trial, live=frozenset(live)),
-        )
-        run = await lifecycle.start(setup, task, scope, None)
-    if purse:
-        purse.give_back(own, budget, run, read(setup.ledger, run.id).steps)
-    return run
+        trial = dataclasses.replace(setup.trial, live=frozenset(live))
+        yield dataclasses.replace(setup, tools={**setup.tools, **doubles}, oversight=oversight, trial=trial)
 
 
 def cannot_be_tried(setup: Setup, options: Trials) -> str | None:

@@ -41,7 +41,7 @@ async def resume(setup: Setup, run: str, task: Task | None) -> Run:
         record = read(setup.ledger, run)
         if record.started.tracked or (record.stopped and record.stopped.status != "waiting"):
             return run_from(record)
-        if record.started.trial:
+        if record.started.trial and setup.trial is None:
             raise SetupError(f"Run {run} is a trial, made by {record.started.trial}, and cannot be resumed.")
         if task is not None and _task_hash(setup, task) != record.started.task_hash:
             raise SetupError(f"That is not the task that run {run} was started with.")
@@ -55,7 +55,13 @@ async def resume(setup: Setup, run: str, task: Task | None) -> Run:
 
 
 def open_run(
-    setup: Setup, task: Task, scope: Scope, tools: Sequence[str] | None, ref: str | None, tracked: bool
+    setup: Setup,
+    task: Task,
+    scope: Scope,
+    tools: Sequence[str] | None,
+    ref: str | None,
+    tracked: bool,
+    source: str | None = None,
 ) -> str:
     if unknown := sorted(set(tools or ()) - set(setup.tools)):
         raise SetupError(f"A run can only be narrowed, and the loop has no tool named {unknown[0]!r}.")
@@ -67,7 +73,7 @@ def open_run(
     started = ev.RunStarted(
         task=to_json(task),
         task_hash=_task_hash(setup, task),
-        typed_data=not _is_json(task.data),
+        typed_data=not is_json(task.data),
         protected=setup.protected,
         user=scope.user,
         tags=list(scope.tags),
@@ -77,11 +83,12 @@ def open_run(
         setup=setup.summary(),
         audience=audience(setup.ledger, scope, task),
         trial=setup.trial.purpose if setup.trial else None,
+        source=source,
     )
     return setup.ledger.start(scope.tenant, scope.agent, ref, started.payload(masker.value))
 
 
-def _is_json(value: object) -> bool:
+def is_json(value: object) -> bool:
     try:
         json.dumps(value)
     except (TypeError, ValueError, RecursionError):

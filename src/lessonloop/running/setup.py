@@ -24,6 +24,8 @@ class Trial:
     purpose: str
     also: tuple[str, ...] = ()  # lessons to treat as active
     without: tuple[str, ...] = ()  # lessons to leave out
+    strategy: str = ""  # of `eval`
+    case: str = ""  # a hash of the task file's row, if that and not the loop's evaluator checks the task
     live: frozenset[str] = frozenset()  # tools of a test environment, which may run whatever their effect
 
 

@@ -1,11 +1,12 @@
 """Finds lessons by keywords and vectors together."""
 
+import heapq
 import logging
 import threading
 from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Literal, TypeVar, get_args
 
 from lessonloop.core.errors import SetupError, StoreError, describe
 from lessonloop.core.lesson import LIVE, Lesson, Status
@@ -19,10 +20,14 @@ from lessonloop.store.lesson_rows import check_status
 from lessonloop.store.lessons import LessonStore
 from lessonloop.store.words import fold
 
+if TYPE_CHECKING:
+    from lessonloop.search.indexed import Indexed
+
 Mode = Literal["joined", "keyword", "vector"]
 
 _T = TypeVar("_T")
 _MAX_QUERY_CHARACTERS = 20_000
+_BY_KEYWORDS = 64  # with an index, the best keyword matches that are weighed beside its suggestions
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,15 @@ class Recall:
     """
 
     def __init__(
-        self, lessons: LessonStore, embedder: Embedder | None, ranking: Ranking | None = None
+        self,
+        lessons: LessonStore,
+        embedder: Embedder | None,
+        ranking: Ranking | None = None,
+        indexed: "Indexed | None" = None,
     ) -> None:
         self._shelves = Shelves(lessons)
         self._embedder = embedder
+        self._lessons, self._indexed = lessons, indexed
         self._ranking = ranking or Ranking()
         self._giving_up = threading.Lock()
 
@@ -68,7 +78,7 @@ class Recall:
         if not (visible := shelf.recallable(scope, also, without)):
             return []
         always = [shelf.lessons[number] for number in shelf.always if number in visible]
-        numbers = self._ranked(shelf, visible, task, "joined") if len(always) < len(visible) else []
+        numbers = self._ranked(shelf, scope, visible, task, "joined") if len(always) < len(visible) else []
         ranked = [lesson for number in numbers if not (lesson := shelf.lessons[number]).always]
         return self._unchanged(select(always, ranked, tokens, limit), shelf, scope)
 
@@ -92,14 +102,14 @@ class Recall:
         literal = fold(query)
         if shelf is None or not literal or limit <= 0 or not (visible := shelf.visible(scope)):
             return []
-        numbers = self._ranked(shelf, visible, query, mode)
+        numbers = self._ranked(shelf, scope, visible, query, mode)
         if mode != "vector":
             holding = {number for number in visible if _holds(shelf.lessons[number], literal)}
             numbers += sorted(holding.difference(numbers), reverse=True)
             numbers.sort(key=lambda number: number not in holding)
         return self._unchanged([shelf.lessons[number] for number in numbers[:limit]], shelf, scope)
 
-    def _ranked(self, shelf: Shelf, visible: Set[int], query: str, mode: Mode) -> list[int]:
+    def _ranked(self, shelf: Shelf, scope: Scope, visible: Set[int], query: str, mode: Mode) -> list[int]:
         """The lessons that either kind of search finds relevant, best first, and newest of equals."""
         # Masked as lessons are, and because an embedder may be someone else's service.
         query = mask(query)[:_MAX_QUERY_CHARACTERS]
@@ -107,7 +117,7 @@ class Recall:
         relevant: list[int] = []
         if mode != "vector":
             scores, relevant = keyword_scores(shelf, visible, query, self._ranking.keyword_floor)
-        if mode != "keyword" and (cosines := self._cosines(shelf, query, relevant)):
+        if mode != "keyword" and (cosines := self._cosines(shelf, scope, visible, query, relevant, scores)):
             weight = self._ranking.vector_weight if mode == "joined" else 1.0
             scores = {
                 number: weight * cosine + (1 - weight) * scores.get(number, 0.0)
@@ -117,14 +127,50 @@ class Recall:
             relevant = list(scores)
         return sorted(sorted(relevant, reverse=True), key=scores.__getitem__, reverse=True)
 
+    def reindex(self) -> int:
+        """Empty this store's part of the index, and fill it again. Returns how many lessons it holds."""
+        if self._indexed is None or self._embedder is None:
+            raise SetupError(
+                "There is nothing to rebuild: that needs the setting vector_index, and an embedder."
+            )
+        self._indexed.keep_only(set())
+        count = 0
+        for tenant, agent in self._lessons.index.owners():
+            if shelf := self._shelves.current(Scope(tenant, agent), ("active",)):
+                logging.getLogger("lessonloop").info("Indexing %d lessons of %s.", len(shelf.lessons), agent)
+                self._indexed.build(shelf, self._embedder)
+                count += len(shelf.lessons)
+        return count
+
+    def sweep(self) -> None:
+        """After an erasure, since a vector tells something of its text."""
+        if self._indexed:
+            self._indexed.keep_only({f"{it.id}@{it.version}" for it in self._lessons.list(status="active")})
+
     def closeness(self, text: str, others: Sequence[str]) -> list[float] | None:
         """The cosine of `text` with each of `others`, or None without a working embedder."""
         return self._embedding(lambda vectors, embedder: vectors.cosines(embedder, mask(text), others))
 
-    def _cosines(self, shelf: Shelf, query: str, also: Sequence[int]) -> dict[int, float]:
+    def _cosines(
+        self,
+        shelf: Shelf,
+        scope: Scope,
+        visible: Set[int],
+        query: str,
+        also: Sequence[int],
+        scores: dict[int, float],
+    ) -> dict[int, float]:
         if not query.strip():
             return {}
         floor = self._ranking.vector_floor
+        if (indexed := self._indexed) and shelf.statuses == ("active",):
+            best = heapq.nlargest(_BY_KEYWORDS, also, key=scores.__getitem__)
+            return (
+                self._embedding(
+                    lambda _, it: indexed.similarities(shelf, scope, visible, it, query, floor, best)
+                )
+                or {}
+            )
         found = self._embedding(lambda vectors, model: vectors.similarities(shelf, model, query, floor, also))
         return found or {}
 

@@ -42,6 +42,7 @@ class Shelf:
             _BYTES_A_LESSON + 2 * len(lesson.text) + len(lesson.wrong) for lesson in self.lessons.values()
         )
         self.matrix: Matrix | None = None
+        self.indexed: tuple[str, float] | None = None  # its space in an index, and when to compare it again
         self.embedding = threading.Lock()
         self._postings: dict[str, list[int]] = {}
         self._posted = 0
@@ -53,13 +54,18 @@ class Shelf:
     def is_current(self) -> bool:
         return self.stamp == self.index.stamp(self.tenant, self.agent, self.statuses)
 
-    def visible(self, scope: Scope) -> Set[int]:
-        groups = [
-            numbers
-            for user in {None, scope.user}
-            for tags, numbers in self._audiences.get(user, {}).items()
-            if set(tags) <= set(scope.tags)
+    def number_of(self, id: str) -> int | None:
+        return self._numbers.get(id)
+
+    def audiences_of(self, scope: Scope) -> list[tuple[str | None, tuple[str, ...]]]:
+        """The users and tags whose lessons the scope may see."""
+        users = {None, scope.user}
+        return [
+            (it, tags) for it in users for tags in self._audiences.get(it, ()) if set(tags) <= set(scope.tags)
         ]
+
+    def visible(self, scope: Scope) -> Set[int]:
+        groups = [self._audiences[user][tags] for user, tags in self.audiences_of(scope)]
         return groups[0] if len(groups) == 1 else set().union(*groups)
 
     def recallable(self, scope: Scope, also: Collection[str], without: Collection[str]) -> Set[int]:

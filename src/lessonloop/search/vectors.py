@@ -1,6 +1,6 @@
-"""Exact cosine search over a shelf. The only module of the search that imports NumPy at once."""
+"""Exact cosine search over a shelf. It imports NumPy, so it is loaded at the first search."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from lessonloop.search.embedder import Embedder
 from lessonloop.search.shelf import Shelf
 from lessonloop.store.lesson_rows import matched_text
 
-_BATCH = 64
+_BATCH, _READ = 64, 512
 _FLOAT = np.dtype("<f4")
 
 
@@ -25,11 +25,10 @@ def similarities(
     shelf: Shelf, embedder: Embedder, query: str, floor: float, also: Sequence[int]
 ) -> dict[int, float]:
     """The cosine with `query` of each lesson that reaches `floor`, and of those in `also`."""
-    (wanted,) = _unit_vectors(embedder, [query])
-    identity = f"{embedder.name}/{len(wanted)}"
+    wanted, identity = of_query(embedder, query)
     with shelf.embedding:
         if shelf.matrix is None or shelf.matrix.embedder != identity:
-            shelf.matrix = _matrix(shelf, embedder, identity)
+            shelf.matrix = _matrix(shelf, embedder, identity, len(wanted))
         matrix = shelf.matrix
     cosines = matrix.rows @ wanted
     keep = cosines >= floor
@@ -42,22 +41,37 @@ def cosines(embedder: Embedder, text: str, others: Sequence[str]) -> list[float]
     return [float(cosine) for cosine in rows[1:] @ rows[0]]
 
 
-def _matrix(shelf: Shelf, embedder: Embedder, identity: str) -> Matrix:
-    known: dict[tuple[str, int], bytes] = {}
-    for status in shelf.statuses:
-        known |= shelf.index.vectors(identity, shelf.tenant, shelf.agent, status)
-    numbers = sorted(shelf.lessons)
-    lessons = [shelf.lessons[number] for number in numbers]
-    missing = [lesson for lesson in lessons if (lesson.id, lesson.version) not in known]
-    # Stored batch by batch, so that an interrupted first search does not start over.
-    for start in range(0, len(missing), _BATCH):
-        batch = missing[start : start + _BATCH]
-        vectors = _unit_vectors(embedder, [matched_text(lesson) for lesson in batch])
-        fresh = [(lesson, vector.tobytes()) for lesson, vector in zip(batch, vectors, strict=True)]
-        shelf.index.put_vectors(identity, fresh)
-        known.update(((lesson.id, lesson.version), vector) for lesson, vector in fresh)
-    rows = np.frombuffer(b"".join(known[lesson.id, lesson.version] for lesson in lessons), _FLOAT)
-    return Matrix(identity, np.array(numbers, dtype=np.int64), rows.reshape(len(numbers), -1))
+def of_query(embedder: Embedder, query: str) -> tuple[NDArray[np.float32], str]:
+    """Its vector, and the name that vectors which can be compared with it are stored under."""
+    (wanted,) = _unit_vectors(embedder, [query])
+    return wanted, f"{embedder.name}/{len(wanted)}"
+
+
+def stored(
+    shelf: Shelf, embedder: Embedder, identity: str, numbers: Sequence[int]
+) -> Iterator[tuple[Sequence[int], NDArray[np.float32]]]:
+    """A few lessons at a time, with their vectors. Those that the store lacks are made and stored."""
+    for first in range(0, len(numbers), _READ):
+        lessons = [shelf.lessons[number] for number in numbers[first : first + _READ]]
+        known = shelf.index.vectors(identity, [lesson.id for lesson in lessons])
+        missing = [lesson for lesson in lessons if (lesson.id, lesson.version) not in known]
+        # Stored batch by batch, so that an interrupted first search does not start over.
+        for start in range(0, len(missing), _BATCH):
+            batch = missing[start : start + _BATCH]
+            vectors = _unit_vectors(embedder, [matched_text(lesson) for lesson in batch])
+            fresh = [(lesson, vector.tobytes()) for lesson, vector in zip(batch, vectors, strict=True)]
+            shelf.index.put_vectors(identity, fresh)
+            known.update(((lesson.id, lesson.version), vector) for lesson, vector in fresh)
+        rows = np.frombuffer(b"".join(known[lesson.id, lesson.version] for lesson in lessons), _FLOAT)
+        yield numbers[first : first + _READ], rows.reshape(len(lessons), -1)
+
+
+def _matrix(shelf: Shelf, embedder: Embedder, identity: str, size: int) -> Matrix:
+    numbers, filled = sorted(shelf.lessons), 0
+    rows = np.empty((len(numbers), size), _FLOAT)
+    for some, vectors in stored(shelf, embedder, identity, numbers):
+        rows[filled : (filled := filled + len(some))] = vectors
+    return Matrix(identity, np.array(numbers, dtype=np.int64), rows)
 
 
 def _unit_vectors(embedder: Embedder, texts: Sequence[str]) -> NDArray[np.float32]:

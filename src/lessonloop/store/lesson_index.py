@@ -1,13 +1,14 @@
 """What finds lessons: keywords, vectors, and the stamps that say when a copy is out of date."""
 
 import secrets
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol
 
 from lessonloop.core.lesson import Lesson
 from lessonloop.core.task import Scope
 from lessonloop.core.values import digest
 from lessonloop.store.database import Database
+from lessonloop.store.filters import marks
 
 Group = tuple[str, str, str]  # tenant, agent, status
 
@@ -73,12 +74,12 @@ class LessonIndex:
         numbers = self._keywords.find(_owner(tenant, agent), word)
         return list(map(int, numbers.split(","))) if numbers else []
 
-    def vectors(self, embedder: str, tenant: str, agent: str, status: str) -> dict[tuple[str, int], bytes]:
+    def vectors(self, embedder: str, ids: Sequence[str]) -> dict[tuple[str, int], bytes]:
         """By lesson id and version."""
         rows = self._database.rows(
             "SELECT id, version, vector FROM lessons JOIN lesson_vectors ON lesson = id"
-            " WHERE embedder = ? AND tenant = ? AND agent = ? AND status = ?",
-            (embedder, tenant, agent, status),
+            f" WHERE embedder = ? AND id IN ({marks(len(ids))})",
+            (embedder, *ids),
         )
         return {(id, version): vector for id, version, vector in rows}
 

@@ -186,6 +186,9 @@ class Log:
         )
         return [row["id"] for row in rows]
 
+    def close_question(self, run: str, call: int) -> None:
+        self.database.execute("UPDATE approvals SET open = 0 WHERE run = ? AND call = ?", (run, call))
+
     def find_approval(self, id: str) -> str:
         """The run that it belongs to."""
         if row := self.database.row("SELECT run FROM approvals WHERE id = ?", (id,)):
@@ -260,7 +263,7 @@ class Log:
             case ev.ApprovalAnswered():
                 execute("UPDATE approvals SET open = 0 WHERE id = ?", (body.id,))
             case ev.CallSettled():
-                execute("UPDATE approvals SET open = 0 WHERE run = ? AND call = ?", (run, body.call))
+                self.close_question(run, body.call)
         if isinstance(body, ev.ApprovalAnswered | ev.CallSettled | ev.FeedbackGiven | ev.LearnedFrom):
             self.link("head", run)
 
