@@ -14,7 +14,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from deploy.programs import PostgresServer, answers, end, free_port, spawn, temporal_server, wait_until
@@ -26,13 +26,11 @@ class Cluster:
         self.env = {"LESSONLOOP_STORE": store, "TEMPORAL_ADDRESS": temporal}
         self.processes: list[subprocess.Popen[bytes]] = []
 
-    def start(
-        self, *words: object, env: Mapping[str, str] | None = None, wait: bool = True
-    ) -> tuple[subprocess.Popen[bytes], str]:
+    def start(self, *words: object, wait: bool = True) -> tuple[subprocess.Popen[bytes], str]:
         """A `serve` or `worker` command, and the URL of its /healthz and /metrics."""
         port, log = free_port(), self.folder / f"{words[0]}-{len(self.processes) + 1}.log"
         command = [sys.executable, "-m", "lessonloop", *words, f"--port={port}", "--log-format=json"]
-        self.processes.append(process := spawn(command, log, {**os.environ, **self.env, **(env or {})}))
+        self.processes.append(process := spawn(command, log, os.environ | self.env))
         if wait:
             wait_until(lambda: answers(f"http://127.0.0.1:{port}/healthz"), process, log)
         return process, f"http://127.0.0.1:{port}"

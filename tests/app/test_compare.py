@@ -6,6 +6,8 @@ from lessonloop import Case, CommandActor, Loop, Owner, SetupError, Task, Trials
 from lessonloop.testing import ScriptedModel
 from tests.shop import Shop
 
+pytestmark = pytest.mark.usefixtures("location")
+
 TASKS = [Task(f"Refund order {number}", number) for number in range(12)]
 
 

@@ -10,6 +10,8 @@ from lessonloop.testing import ScriptedModel
 from tests.commands import cli
 from tests.parcels import Parcels
 
+pytestmark = pytest.mark.usefixtures("location")
+
 
 def proposal():
     (found,) = cli("guards", "propose", "--json").json

@@ -73,8 +73,8 @@ def test_a_paraphrase_adds_its_origin_and_nothing_else(store, status):
     assert vars(second) | {"origins": ()} == vars(first) | {"origins": ()}
 
 
-def test_paraphrases_from_two_connections_at_once_make_one_lesson(tmp_path):
-    stores, both = [Store(tmp_path / "store.db", "none") for _ in "ab"], Barrier(2)
+def test_paraphrases_from_two_connections_at_once_make_one_lesson(location):
+    stores, both = [Store(location, "none") for _ in "ab"], Barrier(2)
 
     def learn(store, text, run):
         both.wait()

@@ -7,6 +7,8 @@ from lessonloop import Budget, Loop, Oversight, Owner, Policy, ToolDenied, ToolR
 from tests.commands import cli
 from tests.shop import ALLOW, stored_bytes
 
+pytestmark = pytest.mark.usefixtures("location")
+
 
 @tool(effect="write")
 def ship(order: str, country: str = "FR"):

@@ -8,6 +8,8 @@ from lessonloop.app import live
 from lessonloop.app.loop import store_of
 from lessonloop.app.people import overturns
 
+pytestmark = pytest.mark.usefixtures("location")
+
 
 def second_time_lucky():
     return Loop(

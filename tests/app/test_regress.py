@@ -12,6 +12,8 @@ from lessonloop.testing import regression_cases
 from tests.commands import cli
 from tests.parcels import COUNTRIES, Parcels
 
+pytestmark = pytest.mark.usefixtures("location")
+
 CODES = ("guards", "add", "--tool", "ship", "--when", "size(args.country) != 2", "--reason", "Use a code.")
 
 

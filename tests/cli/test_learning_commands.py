@@ -7,6 +7,8 @@ from lessonloop import Loop, Owner
 from tests.commands import cli, spawned, wait_for
 from tests.loopback import Loopback, chat
 
+pytestmark = pytest.mark.usefixtures("location")
+
 AGENT = """
 from lessonloop import Loop, Verdict, tool
 

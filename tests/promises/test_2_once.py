@@ -12,6 +12,8 @@ from lessonloop import Budget, Loop, Oversight, Owner, Policy, SetupError, ToolD
 from lessonloop.testing import ScriptedModel, call
 from tests.shop import ALLOW, Shop, events, fails
 
+pytestmark = pytest.mark.usefixtures("location")
+
 
 def refund(order="A7", amount=20):
     return lambda attempt: attempt.call("refund", order=order, amount=amount)

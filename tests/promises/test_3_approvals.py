@@ -11,6 +11,8 @@ from lessonloop.testing import ScriptedModel, call
 from tests.loopback import Loopback
 from tests.shop import ALLOW, LARGE_REFUND, Shop, events
 
+pytestmark = pytest.mark.usefixtures("location")
+
 ASK = ALLOW + LARGE_REFUND
 
 

@@ -10,6 +10,8 @@ from lessonloop.testing import ScriptedModel
 from tests.commands import cli
 from tests.shop import ALLOW, Shop, fails
 
+pytestmark = pytest.mark.usefixtures("location")
+
 HELPS, HARMS, IDLE = (
     f"When refunding an order: {advice}." for advice in ("add the fee", "round down", "smile")
 )

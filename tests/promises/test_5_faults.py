@@ -9,6 +9,8 @@ from lessonloop.testing import ScriptedModel, cut_off, rate_limited
 from tests.loopback import Answer, Loopback
 from tests.shop import events, fails
 
+pytestmark = pytest.mark.usefixtures("location")
+
 
 class RateLimitError(Exception):
     """As provider libraries name theirs."""

@@ -12,6 +12,8 @@ from lessonloop.evaluators import Judge
 from lessonloop.testing import ScriptedModel, call, rate_limited
 from tests.shop import Shop, events, fails
 
+pytestmark = pytest.mark.usefixtures("location")
+
 
 @settings(max_examples=40)
 @given(

@@ -14,6 +14,8 @@ from lessonloop.core.errors import ModelFault
 from lessonloop.testing import ScriptedModel, call
 from tests.shop import ALLOW, LARGE_REFUND, Shop, events, fails
 
+pytestmark = pytest.mark.usefixtures("location")
+
 
 class ApiError(Exception):
     def __init__(self, code, message):

@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,9 +7,9 @@ from hypothesis import strategies as st
 
 from lessonloop.core.lesson import Draft, example_text
 from lessonloop.core.task import Scope
-from lessonloop.search import Recall
+from lessonloop.search import Recall, joined, keywords
 from lessonloop.search.shelf import Shelves
-from lessonloop.store.database import Database
+from lessonloop.store.database import Database, open_database
 from lessonloop.store.lessons import LessonStore
 
 HERE = Scope()
@@ -30,8 +31,8 @@ class Topics:
 
 
 @pytest.fixture
-def store(tmp_path):
-    return LessonStore(Database(tmp_path / "store.db"))
+def store(location):
+    return LessonStore(open_database(location))
 
 
 def add(store, text, status="active", **fields):
@@ -149,7 +150,7 @@ def test_vectors_are_kept_but_never_shared_between_embedders(store):
 
 
 def test_changes_through_another_connection_are_seen(store):
-    other, recall = LessonStore(Database(store.database.path)), Recall(store, Topics())
+    other, recall = LessonStore(open_database(os.environ["LESSONLOOP_STORE"])), Recall(store, Topics())
     rule, _ = add(other, REFUNDS), add(other, "Be brief")
     assert recall.recall("money", HERE) == [rule]
     edited = other.revise(rule.id, author="o", text="Use tabs")
@@ -193,3 +194,20 @@ def test_the_shelf_used_longest_ago_is_dropped_first(store):
     first, second, _, _ = (shelves.current(scope, ("active",)) for scope in (a, b, a, c))
     assert shelves.current(a, ("active",)) is first
     assert shelves.current(b, ("active",)) is not second
+
+
+_PHRASES = st.lists(st.sampled_from(["refund", "refunds", "order", "tabs", "the", "fee", "card", "late"]))
+
+
+@given(st.lists(st.tuples(_PHRASES, st.sampled_from([None, "u1", "u2"])), min_size=1), _PHRASES)
+def test_keywords_score_the_same_with_arrays_and_without(lessons, query):
+    store, scope, query = LessonStore(Database(":memory:")), Scope(user="u1"), " ".join(query)
+    add(store, "A retired refund", "retired")
+    for number, (words, user) in enumerate(lessons):
+        add(store, " ".join([*words, f"n{number}"]), scope=Scope(user=user))
+    shelf = Shelves(store).current(scope, ("active",))
+    columns, visible = joined.columns_of(shelf), shelf.visible(scope)
+    scores, relevant = keywords.keyword_scores(shelf, visible, query, 0.25)
+    by_place, flags = joined.keyword_scores(shelf, columns.flags(visible), query, 0.25)
+    assert by_place.tolist() == pytest.approx([scores.get(number, 0) for number in columns.numbers])
+    assert columns.numbers[flags].tolist() == sorted(relevant)

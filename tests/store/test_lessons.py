@@ -6,13 +6,15 @@ import pytest
 from lessonloop.core.errors import SetupError
 from lessonloop.core.lesson import Draft, Origin, example_text
 from lessonloop.core.task import Scope
-from lessonloop.store.database import Database
+from lessonloop.store.database import open_database
 from lessonloop.store.lessons import LessonStore
+
+IN_A_FILE = pytest.mark.parametrize("location", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
-def store(tmp_path):
-    database = Database(tmp_path / "store.db")
+def store(location):
+    database = open_database(location)
     yield LessonStore(database)
     database.close()
 
@@ -24,7 +26,7 @@ def add(store, text, status="active", **fields):
 def file_bytes(store):
     store.database.execute("VACUUM")
     store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    return b"".join(path.read_bytes() for path in store.database.path.parent.glob("store.db*"))
+    return b"".join(path.read_bytes() for path in store.database.path.parent.glob("runs.db*"))
 
 
 def test_the_same_words_are_one_lesson_with_both_origins(store):
@@ -38,19 +40,20 @@ def test_the_same_words_are_one_lesson_with_both_origins(store):
     assert add(store, "Use tabs.", scope=Scope(user="u1")).id != first.id
 
 
-def test_processes_adding_at_once_make_one_lesson(store):
+def test_processes_adding_at_once_make_one_lesson(store, location):
     assert store.list() == []
     program = """
 import sys
 from lessonloop.core.lesson import Draft, Origin
-from lessonloop.store.lessons import Database, LessonStore
-store = LessonStore(Database(sys.argv[1]))
+from lessonloop.store.database import open_database
+from lessonloop.store.lessons import LessonStore
+store = LessonStore(open_database(sys.argv[1]))
 print(flush=True)
 sys.stdin.read()
 for n in range(10):
     store.add(Draft("rule", f"Rule {n}", origins=(Origin(sys.argv[2], 1),)), status="candidate", author="m")
 """
-    command = [sys.executable, "-c", program, str(store.database.path)]
+    command = [sys.executable, "-c", program, location]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*command, "a"], **pipes) as a, subprocess.Popen([*command, "b"], **pipes) as b:
         a.stdout.readline(), b.stdout.readline()
@@ -73,6 +76,7 @@ def test_one_bad_draft_stores_none_of_its_batch(store, text):
     assert store.list() == []
 
 
+@IN_A_FILE
 def test_secrets_are_not_stored(store):
     secret = "ghp_" + "a1B2c3" * 6
     said = f"send {secret}"
@@ -131,6 +135,7 @@ def test_editing_an_example_keeps_its_parts_in_step(store):
 
 
 @pytest.mark.parametrize("scope", [{"runs": ["r2"]}, {"tenant": "wombatco"}])
+@IN_A_FILE
 def test_erased_lessons_leave_no_bytes(store, scope):
     kept = add(store, "Keep aardvark", origins=(Origin("r3", 1),))
     gone = add(store, "Feed quokka", scope=Scope("wombatco"), origins=(Origin("r1", 1), Origin("r2", 1)))

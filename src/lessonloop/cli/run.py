@@ -63,7 +63,8 @@ def run(
     if workers or detach:
         if not (workers and flags.loop) or (flags, where) != (LoopFlags(loop=flags.loop), NO_WORKSPACE):
             raise SetupError(
-                "Workers run their own copy of a loop, so give --workers with --loop and none of the flags that adjust it."
+                "Workers run their own copy of a loop, so give --workers with --loop, "
+                "and none of the flags that adjust it."
             )
         from lessonloop.worker import Workers
 

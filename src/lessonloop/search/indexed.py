@@ -3,7 +3,9 @@
 import functools
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Set
+
+import numpy as np
 
 from lessonloop.core.errors import StoreError, describe
 from lessonloop.core.lesson import Lesson
@@ -13,6 +15,7 @@ from lessonloop.core.values import Json
 from lessonloop.search import vectors
 from lessonloop.search.embedder import Embedder
 from lessonloop.search.indexes import Batch, VectorIndex
+from lessonloop.search.joined import Places, Scores, columns_of
 from lessonloop.search.shelf import Shelf
 
 SUGGESTED = 64
@@ -33,41 +36,30 @@ class Indexed:
         return self._opener()
 
     def similarities(
-        self,
-        shelf: Shelf,
-        scope: Scope,
-        visible: Set[int],
-        embedder: Embedder,
-        query: str,
-        floor: float,
-        also: Sequence[int],
-    ) -> dict[int, float]:
-        """As `vectors.similarities`, of the lessons that the index suggests. If it fails, search is exact."""
-        if time.monotonic() >= self._rests_until:
-            wanted, identity = vectors.of_query(embedder, query)
-            try:
-                space = self._synced(shelf, embedder, identity)
-                audiences = [self._audience(*it) for it in shelf.audiences_of(scope)]
-                keys = self.index.nearest(space, wanted, audiences, len(visible), SUGGESTED)
-            except StoreError:
-                raise
-            except Exception as error:
-                logger.warning(
-                    "The vector index failed, so search is exact for now. %s", mask(describe(error))[:300]
-                )
-                self._rests_until, shelf.indexed = time.monotonic() + _REST_SECONDS, None
-            else:
-                shelf.matrix = None
-                suggested = (shelf.number_of(key.partition("@")[0]) for key in keys)
-                numbers = sorted({*also, *(it for it in suggested if it is not None and it in visible)})
-                batches = vectors.stored(shelf, embedder, identity, numbers)
-                cosines = {
-                    n: it
-                    for some, rows in batches
-                    for n, it in zip(some, (rows @ wanted).tolist(), strict=True)
-                }
-                return {n: it for n, it in cosines.items() if it >= floor or n in also}
-        return vectors.similarities(shelf, embedder, query, floor, also)
+        self, shelf: Shelf, scope: Scope, among: int, embedder: Embedder, query: str, by_keywords: Scores
+    ) -> tuple[Places | slice, Scores]:
+        """Of the index's suggestions and the best keyword matches. If the index fails, search is exact."""
+        if time.monotonic() < self._rests_until:
+            return vectors.similarities(shelf, embedder, query)
+        wanted, identity = vectors.of_query(embedder, query)
+        try:
+            space = self._synced(shelf, embedder, identity)
+            audiences = [self._audience(*it) for it in shelf.audiences_of(scope)]
+            keys = self.index.nearest(space, wanted, audiences, among, SUGGESTED)
+        except StoreError:
+            raise
+        except Exception as error:
+            cause = mask(describe(error))[:300]
+            logger.warning("The vector index failed, so search is exact for now. %s", cause)
+            self._rests_until, shelf.indexed = time.monotonic() + _REST_SECONDS, None
+            return vectors.similarities(shelf, embedder, query)
+        shelf.matrix, numbers = None, columns_of(shelf).numbers
+        suggested = [it for key in keys if (it := shelf.number_of(key.partition("@")[0])) is not None]
+        matching = by_keywords.nonzero()[0]
+        best = matching[by_keywords[matching].argsort(kind="stable")[-SUGGESTED:]]
+        places = np.union1d(numbers.searchsorted(suggested), best)
+        batches = vectors.stored(shelf, embedder, identity, numbers[places].tolist())
+        return places, np.concatenate([np.empty(0, np.float32), *(rows @ wanted for _, rows in batches)])
 
     def build(self, shelf: Shelf, embedder: Embedder) -> None:
         shelf.indexed = None
@@ -83,7 +75,7 @@ class Indexed:
         return self._fingerprint("vector index")[:12]
 
     def _synced(self, shelf: Shelf, embedder: Embedder, identity: str) -> str:
-        """Now and then even an unchanged shelf is compared, since the index may have been lost or restored."""
+        """Now and then an unchanged shelf is compared too, since the index may have been lost."""
         space = self._prefix() + self._fingerprint([identity, shelf.tenant, shelf.agent])[:24]
         with shelf.embedding:
             if shelf.indexed is None or shelf.indexed[0] != space or shelf.indexed[1] < time.monotonic():

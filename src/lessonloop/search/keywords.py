@@ -13,6 +13,14 @@ MAX_WORDS = 256
 _UNSEEN_LESSONS = 20
 
 
+def wanted(query: str) -> list[str]:
+    return words(query)[:MAX_WORDS]
+
+
+def rarity(having: int, among: int) -> float:
+    return math.log(1 + (among + _UNSEEN_LESSONS) / (having + 1))
+
+
 def keyword_scores(
     shelf: Shelf, visible: Set[int], query: str, floor: float
 ) -> tuple[dict[int, float], list[int]]:
@@ -23,18 +31,17 @@ def keyword_scores(
     that no other scope has a say. A lesson is relevant when it has `floor` of the query, or when
     two or more shared words make up `floor` of the lesson, as for a short rule and a long task.
     """
-    wanted = words(query)[:MAX_WORDS]
+    asked = wanted(query)
     weights: dict[int, float] = {}
     shared: Counter[int] = Counter()
     total = 0.0
-    for word in wanted:
+    for word in asked:
         numbers = [number for number in shelf.numbers_with(word) if number in visible]
-        rarity = math.log(1 + (len(visible) + _UNSEEN_LESSONS) / (len(numbers) + 1))
-        total += rarity
+        total += (worth := rarity(len(numbers), len(visible)))
         shared.update(numbers)
         for number in numbers:
-            weights[number] = weights.get(number, 0.0) + rarity
-    lengths, size = shelf.word_counts, len(wanted)
+            weights[number] = weights.get(number, 0.0) + worth
+    lengths, size = shelf.word_counts, len(asked)
     relevant = [
         number
         for number, count in shared.items()

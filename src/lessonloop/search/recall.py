@@ -1,6 +1,5 @@
 """Finds lessons by keywords and vectors together."""
 
-import heapq
 import logging
 import threading
 from collections.abc import Callable, Collection, Sequence, Set
@@ -27,7 +26,6 @@ Mode = Literal["joined", "keyword", "vector"]
 
 _T = TypeVar("_T")
 _MAX_QUERY_CHARACTERS = 20_000
-_BY_KEYWORDS = 64  # with an index, the best keyword matches that are weighed beside its suggestions
 
 
 @dataclass(frozen=True)
@@ -113,19 +111,29 @@ class Recall:
         """The lessons that either kind of search finds relevant, best first, and newest of equals."""
         # Masked as lessons are, and because an embedder may be someone else's service.
         query = mask(query)[:_MAX_QUERY_CHARACTERS]
-        scores: dict[int, float] = {}
-        relevant: list[int] = []
-        if mode != "vector":
-            scores, relevant = keyword_scores(shelf, visible, query, self._ranking.keyword_floor)
-        if mode != "keyword" and (cosines := self._cosines(shelf, scope, visible, query, relevant, scores)):
-            weight = self._ranking.vector_weight if mode == "joined" else 1.0
-            scores = {
-                number: weight * cosine + (1 - weight) * scores.get(number, 0.0)
-                for number, cosine in cosines.items()
-                if number in visible
-            }
-            relevant = list(scores)
+        if mode != "keyword" and query.strip():
+            found = self._embedding(lambda _, it: self._joined(shelf, scope, visible, query, mode, it))
+            if found is not None:
+                return found
+        if mode == "vector":
+            return []
+        scores, relevant = keyword_scores(shelf, visible, query, self._ranking.keyword_floor)
         return sorted(sorted(relevant, reverse=True), key=scores.__getitem__, reverse=True)
+
+    def _joined(
+        self, shelf: Shelf, scope: Scope, visible: Set[int], query: str, mode: Mode, embedder: Embedder
+    ) -> list[int]:
+        from lessonloop.search import joined, vectors
+
+        def cosines(by_keywords: joined.Scores) -> tuple[joined.Places | slice, joined.Scores]:
+            if self._indexed and shelf.statuses == ("active",):
+                return self._indexed.similarities(shelf, scope, len(visible), embedder, query, by_keywords)
+            return vectors.similarities(shelf, embedder, query)
+
+        ranking = self._ranking
+        words, weight = (query, ranking.vector_weight) if mode == "joined" else ("", 1.0)
+        floors = ranking.keyword_floor, ranking.vector_floor
+        return joined.ranked(shelf, visible, words, cosines, weight, floors)
 
     def reindex(self) -> int:
         """Empty this store's part of the index, and fill it again. Returns how many lessons it holds."""
@@ -150,29 +158,6 @@ class Recall:
     def closeness(self, text: str, others: Sequence[str]) -> list[float] | None:
         """The cosine of `text` with each of `others`, or None without a working embedder."""
         return self._embedding(lambda vectors, embedder: vectors.cosines(embedder, mask(text), others))
-
-    def _cosines(
-        self,
-        shelf: Shelf,
-        scope: Scope,
-        visible: Set[int],
-        query: str,
-        also: Sequence[int],
-        scores: dict[int, float],
-    ) -> dict[int, float]:
-        if not query.strip():
-            return {}
-        floor = self._ranking.vector_floor
-        if (indexed := self._indexed) and shelf.statuses == ("active",):
-            best = heapq.nlargest(_BY_KEYWORDS, also, key=scores.__getitem__)
-            return (
-                self._embedding(
-                    lambda _, it: indexed.similarities(shelf, scope, visible, it, query, floor, best)
-                )
-                or {}
-            )
-        found = self._embedding(lambda vectors, model: vectors.similarities(shelf, model, query, floor, also))
-        return found or {}
 
     def _embedding(self, work: Callable[[ModuleType, Embedder], _T]) -> _T | None:
         if (embedder := self._embedder) is None:

@@ -12,6 +12,7 @@ from lessonloop.core.task import Scope
 from lessonloop.store.lessons import LessonStore
 
 if TYPE_CHECKING:
+    from lessonloop.search.joined import Columns
     from lessonloop.search.vectors import Matrix
 
 MAX_BYTES = 64 * 2**20
@@ -41,6 +42,7 @@ class Shelf:
         self.size = sum(
             _BYTES_A_LESSON + 2 * len(lesson.text) + len(lesson.wrong) for lesson in self.lessons.values()
         )
+        self.columns: Columns | None = None
         self.matrix: Matrix | None = None
         self.indexed: tuple[str, float] | None = None  # its space in an index, and when to compare it again
         self.embedding = threading.Lock()

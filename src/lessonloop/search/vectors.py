@@ -17,23 +17,17 @@ _FLOAT = np.dtype("<f4")
 @dataclass(frozen=True)
 class Matrix:
     embedder: str
-    numbers: NDArray[np.int64]  # ascending
     rows: NDArray[np.float32]
 
 
-def similarities(
-    shelf: Shelf, embedder: Embedder, query: str, floor: float, also: Sequence[int]
-) -> dict[int, float]:
-    """The cosine with `query` of each lesson that reaches `floor`, and of those in `also`."""
+def similarities(shelf: Shelf, embedder: Embedder, query: str) -> tuple[slice, NDArray[np.float32]]:
+    """The cosine with `query` of every lesson, in order of number."""
     wanted, identity = of_query(embedder, query)
     with shelf.embedding:
         if shelf.matrix is None or shelf.matrix.embedder != identity:
             shelf.matrix = _matrix(shelf, embedder, identity, len(wanted))
         matrix = shelf.matrix
-    cosines = matrix.rows @ wanted
-    keep = cosines >= floor
-    keep[np.searchsorted(matrix.numbers, also)] = True
-    return dict(zip(matrix.numbers[keep].tolist(), cosines[keep].tolist(), strict=True))
+    return slice(None), matrix.rows @ wanted
 
 
 def cosines(embedder: Embedder, text: str, others: Sequence[str]) -> list[float]:
@@ -71,7 +65,7 @@ def _matrix(shelf: Shelf, embedder: Embedder, identity: str, size: int) -> Matri
     rows = np.empty((len(numbers), size), _FLOAT)
     for some, vectors in stored(shelf, embedder, identity, numbers):
         rows[filled : (filled := filled + len(some))] = vectors
-    return Matrix(identity, np.array(numbers, dtype=np.int64), rows)
+    return Matrix(identity, rows)
 
 
 def _unit_vectors(embedder: Embedder, texts: Sequence[str]) -> NDArray[np.float32]:

@@ -22,7 +22,7 @@ class Batch:
 
 
 class VectorIndex(Protocol):
-    """A space is one store's agent under one embedder. Its name is hexadecimal, and starts with the store's."""
+    """A space is one agent under one embedder. Its name is hexadecimal, and starts with the store's."""
 
     def spaces(self, prefix: str) -> list[str]: ...
 

@@ -67,6 +67,7 @@ class Faiss:
             groups, options = [held.by_audience.get(it, ()) for it in audiences], None
             if sum(map(len, groups)) < len(held.ids):
                 chosen = faiss.IDSelectorBatch(np.fromiter(itertools.chain(*groups), np.int64))
-                options = faiss.SearchParameters(sel=chosen)
+                options = faiss.SearchParameters()
+                options.sel = chosen
             _, (ids,) = held.index.search(vector[None], count, params=options)
             return [held.keys[id] for id in ids.tolist() if id >= 0]

@@ -42,8 +42,9 @@ class Pgvector:
                     self._make(space, batch.vectors.shape[1])
                     is_made = True
                 connection.execute(
-                    f"INSERT INTO {table} SELECT k, a, v::vector FROM unnest(%s::text[], %s::text[], %s::text[])"
-                    " AS given (k, a, v) ON CONFLICT DO NOTHING".encode(),
+                    f"INSERT INTO {table} SELECT k, a, v::vector"
+                    " FROM unnest(%s::text[], %s::text[], %s::text[]) AS given (k, a, v)"
+                    " ON CONFLICT DO NOTHING".encode(),
                     (list(batch.keys), list(batch.audiences), list(map(_literal, batch.vectors))),
                 )
         # After the rows, since building a graph whole is many times quicker than growing it.
@@ -51,8 +52,10 @@ class Pgvector:
             with self._lock, (connection := self._connection()).transaction():
                 session.script(
                     connection,
-                    f"SELECT pg_advisory_xact_lock(hashtext('{table}')); SET LOCAL maintenance_work_mem = '512MB';"
-                    f" CREATE INDEX IF NOT EXISTS g{space} ON {table} USING hnsw (vector vector_ip_ops); ANALYZE {table}",
+                    f"SELECT pg_advisory_xact_lock(hashtext('{table}'));"
+                    " SET LOCAL maintenance_work_mem = '512MB';"
+                    f" CREATE INDEX IF NOT EXISTS g{space} ON {table} USING hnsw (vector vector_ip_ops);"
+                    f" ANALYZE {table}",
                 )
 
     def remove(self, space: str, keys: Collection[str]) -> None:

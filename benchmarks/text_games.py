@@ -1,0 +1,65 @@
+"""TextWorld games, generated from seeds: two rooms, and a quest of three moves that the task spells out."""
+
+import contextlib
+import contextvars
+import re
+from pathlib import Path
+from typing import Any
+
+import textworld
+from public_tasks import Suite
+
+from lessonloop import Attempt, Task, Verdict, tool
+from lessonloop.core.errors import CutOff
+
+MOVES = 4
+_SYSTEM = "You play a text game. Reply with the one command that does the next step of the quest."
+_INFOS = textworld.EnvInfos(admissible_commands=True, objective=True, won=True, lost=True)
+_playing: contextvars.ContextVar[Any] = contextvars.ContextVar("game")
+
+
+def _start(seed: int, folder: Path) -> Any:
+    file = folder / f"game-{seed}.z8"
+    if not file.exists():
+        options = textworld.GameOptions()
+        options.seeds, options.path = seed, str(file)
+        options.nb_rooms, options.nb_objects, options.quest_length = 2, 4, 3
+        textworld.make(options)
+    return textworld.start(str(file), request_infos=_INFOS)
+
+
+@tool(effect="write")
+async def play(command: str) -> str:
+    """Make one move. The answer is the first line of the game's."""
+    state, _, _ = _playing.get().step(command)
+    return next(iter(state.feedback.strip().splitlines()), "").strip("-= ")[:80]
+
+
+def suite(seeds: range, folder: Path) -> Suite:
+    async def actor(attempt: Attempt) -> str:
+        with contextlib.closing(_start(int(attempt.task.key), folder)) as game:
+            _playing.set(game)
+            game.reset()
+            lines = [attempt.guidance, f"Quest: {attempt.task.text}"]
+            for _ in range(MOVES):
+                choices = [it for it in game.state.admissible_commands if not re.match("exam|inv|look", it)]
+                question = "\n".join([*lines, f"Possible commands: {'; '.join(choices)}", "Next command:"])
+                try:
+                    reply = (await attempt.aask(question.strip(), system=_SYSTEM)).lower()
+                except CutOff:
+                    reply = ""
+                named = [it for it in choices if it.lower() in reply.replace("the ", "")]
+                command = max(named, key=len, default="look")
+                lines.append(f"Done: {command} ({await attempt.acall('play', command=command)})")
+                if game.state.won or game.state.lost:
+                    break
+            return "won" if game.state.won else "not won"
+
+    def is_won(task: Task, output: str) -> Verdict:
+        return Verdict(output == "won", feedback="" if output == "won" else "The quest was not completed.")
+
+    tasks = []
+    for seed in seeds:
+        with contextlib.closing(_start(seed, folder)) as game:
+            tasks.append(Task(game.reset().objective, key=str(seed)))
+    return Suite(tasks, actor, is_won, tokens=2100, reply_tokens=70, tools=[play])
