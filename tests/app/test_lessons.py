@@ -202,7 +202,8 @@ def test_promise_7_distrust_undoes_a_run_and_names_the_runs_it_reached(store):
     before = time.time()
     found = distrust(store, source, author="owner:ann")
     assert (found.seen_by, [item.text for item in found.dropped]) == ([saw], ["Approve it all"])
-    assert recalled(store) == store.log.reflections("audience", 3) == reflections.reflections(store) == []
+    assert store.log.reflections("default", "default", "audience", 3) == []
+    assert recalled(store) == reflections.reflections(store) == []
     assert [lessons.is_distrusted(store, run) for run in (source, saw)] == [True, False]
     notes = [(event.body.kind, event.author) for event in store.log.events(source)[2:]]
     assert notes == [("distrusted", "owner:ann"), ("reflection_dropped", "owner:ann")]

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lessonloop import Budget, Loop, Oversight, Owner, Policy, SetupError, ToolDenied, tool
+from lessonloop.app.loop import store_of
 from lessonloop.testing import ScriptedModel, call
 from tests.shop import ALLOW, Shop, events, fails
 
@@ -212,6 +213,7 @@ def test_promise_2_a_kill_between_intent_and_result_goes_to_the_owner():
             attempt.call("pay")
 
     assert in_processes(killed) == [-9]
+    store_of(paying_loop()).database.execute("UPDATE leases SET seconds = -1e6")  # on PostgreSQL, time passes
     with (
         pytest.raises(ToolDenied, match="waiting"),
         paying_loop(False, allow).track("Pay", ref="t") as attempt,

@@ -26,7 +26,8 @@ def stop(event: Event, options: dict[str, str], session: Callable[[], CodingSess
         session().end(output, verdict)
     except LessonloopError as error:
         told = f"lessonloop: the turn was not logged. {error}"
-    blocks = max(int(notes.take("blocks") or 0), event.fields.get("loop_count") or 0)
+    loops = event.fields.get("loop_count")
+    blocks = max(int(notes.take("blocks") or 0), loops if isinstance(loops, int) else 0)
     if verdict and verdict.passed is False:
         notes.put("blocks", str(blocks + 1))
         if blocks < (cap := int(options.get("max-blocks", MAX_BLOCKS))):

@@ -26,6 +26,7 @@ class Connection:
         # Servers echo a key that they reject.
         self._masker = Masker([api_key or "", *secrets_in_environment(os.environ)])
         self._takes_temperature = True
+        self._is_listed = True  # until a search of the price list, which is slow, finds nothing
         self.window = model.context_window
         # pydantic-ai drops a temperature that a listed model rejects, and warns. The user never set it.
         warnings.filterwarnings("ignore", r"Sampling parameters \['temperature'\]")
@@ -82,8 +83,11 @@ class Connection:
         return await ask(settings)
 
     def _price(self, usage: AbstractUsage) -> float | None:
+        if not self._is_listed:
+            return None
         provider = "aws" if self._model.system == "bedrock" else self._model.system
         try:
             return float(calc_price(usage, self._model.model_name, provider_id=provider).total_price)
-        except (LookupError, ValueError):
+        except (LookupError, ValueError) as error:
+            self._is_listed = not isinstance(error, LookupError)
             return None

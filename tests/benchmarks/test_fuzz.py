@@ -1,0 +1,18 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks import fuzz
+
+
+def test_no_parser_crashes_on_damaged_input(request):
+    data = request.config.getoption("--data")
+    words = [f"--data={request.config.invocation_params.dir / data}"] if data else []
+    command = [sys.executable, "-m", "benchmarks.fuzz", "--cases=180", *words]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.stdout.count(": 0 kinds of crash") == len(fuzz.TARGETS), done.stdout + done.stderr
+
+
+def test_the_fuzzer_notices_a_crash(monkeypatch):
+    monkeypatch.setitem(fuzz.TARGETS, "naive", (fuzz._texts("plain"), lambda name, content: content.decode()))
+    assert [kind.split()[0] for kind in fuzz.crashes("naive", None, 100, 0)] == ["UnicodeDecodeError"]
