@@ -63,7 +63,7 @@ def start_worker(running: Cluster, slots: int, wait: bool = True) -> subprocess.
 
 
 def stopped(loop: Loop) -> int:
-    sql = "SELECT count(*) FROM runs WHERE status IN ('passed', 'failed', 'unknown', 'waiting')"
+    sql = "SELECT count(*) FROM runs WHERE to_learn > 0 OR status = 'waiting'"  # it is queued as it ends
     return store_of(loop).database.rows(sql)[0][0]
 
 
@@ -147,6 +147,8 @@ def throughput(programs: Path, slots: int, rounds: int) -> dict[int, float]:
                 start_worker(running, slots)
             timed(2 * workers * slots)  # each worker's first run imports the model's client
             rates[workers] = timed(rounds * workers * slots)
+        sizes = (Path(f"/proc/{it.pid}/status").read_text() for it in running.processes)
+        print("A worker's peak, in MB:", max(int(re.findall(r"VmHWM:\s*(\d+)", it)[0]) for it in sizes) // 1024)
         statuses = {run.status for run in store_of(loop).log.runs(None, None, 100_000)}
         if statuses != {"passed"}:
             raise RuntimeError(f"Not every run passed: {statuses}.")

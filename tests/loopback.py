@@ -62,6 +62,10 @@ class Loopback:
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
 
+            def handle(self):
+                with contextlib.suppress(ConnectionError):  # from a client that was killed
+                    super().handle()
+
             def do_POST(self):
                 body = self.rfile.read(int(self.headers.get("content-length", 0)))
                 received = Received(self.path, {k.lower(): v for k, v in self.headers.items()}, body)
