@@ -148,7 +148,9 @@ def throughput(programs: Path, slots: int, rounds: int) -> dict[int, float]:
             timed(2 * workers * slots)  # each worker's first run imports the model's client
             rates[workers] = timed(rounds * workers * slots)
         sizes = (Path(f"/proc/{it.pid}/status").read_text() for it in running.processes)
-        print("A worker's peak, in MB:", max(int(re.findall(r"VmHWM:\s*(\d+)", it)[0]) for it in sizes) // 1024)
+        print(
+            "A worker's peak, in MB:", max(int(re.findall(r"VmHWM:\s*(\d+)", it)[0]) for it in sizes) // 1024
+        )
         statuses = {run.status for run in store_of(loop).log.runs(None, None, 100_000)}
         if statuses != {"passed"}:
             raise RuntimeError(f"Not every run passed: {statuses}.")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,9 @@ def test_an_installed_copy_runs_the_main_job(source, tmp_path, monkeypatch):
     if source == "wheel":  # with its own dependencies alone, which shows that they are all declared
         run(sys.executable, "-m", "build", "--wheel", "--outdir", "dist", ROOT)
         run(*pip, "--constraint", ROOT / "constraints.txt", *Path("dist").glob("*.whl"))
+        shipped = set(zipfile.ZipFile(next(Path("dist").glob("*.whl"))).namelist())
+        needed = [it for it in (ROOT / "src").rglob("*.*") if "__pycache__" not in it.parts and it.is_file()]
+        assert {it.relative_to(ROOT / "src").as_posix() for it in needed} <= shipped
         acting = ["--actor", "grep -q 'want 42' && echo 42 || echo 41"]
     else:
         if not (ROOT / ".git").exists() or not shutil.which("git"):
