@@ -83,5 +83,5 @@ def test_reflections_are_listed_until_they_expire_or_are_dropped(ask):
     assert [item["text"] for item in ask("reflections list")] == ["Bad", "Kept"]
     assert ask("reflections list --agent b") == []
     ask(f"reflections drop {run}:4")
-    assert log.reflections("default", "default", "audience", 3) == [(run, 3)]
+    assert log.reflections("default", "a", "audience", 3) == [(run, 3)]
     assert [item["text"] for item in ask(f"lessons distrust {run}")["dropped"]] == ["Kept", "Old"]
