@@ -88,7 +88,9 @@ def dspy_refine(api: SmallApi, tasks: list[Task], model: Remembering, folder: Pa
         return float(prediction.passed)
 
     with Loopback(answer) as server:
-        lm = dspy.LM("openai/loopback", api_base=server.url, api_key="unused", num_retries=0, timeout=86_400)
+        lm = dspy.LM(
+            "openai/loopback", "chat", api_base=server.url, api_key="unused", num_retries=0, timeout=86_400
+        )
         with dspy.context(lm=lm, adapter=dspy.JSONAdapter()):
             passes = [dspy.Refine(Caller(), ATTEMPTS, reward, 1.0)(task=it.text).passed for it in tasks]
     return passes, metered.tokens, 0
@@ -111,6 +113,7 @@ def lessons(api: SmallApi, tasks: list[Task], model: Remembering, folder: Path) 
 
 def ace_framework(api: SmallApi, tasks: list[Task], model: Remembering, folder: Path) -> Outcome:
     import ace
+    from ace import prompts
 
     metered, arguments = Metered(model), shape(**api.tool.spec.parameters["properties"])
     notes = ("reasoning", "error_identification", "root_cause_analysis", "correct_approach", "key_insight")
@@ -138,8 +141,13 @@ def ace_framework(api: SmallApi, tasks: list[Task], model: Remembering, folder: 
             verdict = call(api, Task(sample.question), json.loads(output.final_answer))
             return ace.EnvironmentResult(verdict.feedback or "Correct.", None, {"passed": verdict.passed})
 
-    roles = {"agent": ace.Agent, "reflector": ace.Reflector, "skill_manager": ace.SkillManager}
-    learner = ace.OnlineACE(**{name: it(Client()) for name, it in roles.items()}, enable_observability=False)
+    # Its short prompts. With its default ones, this model recites their worked example in place of the task.
+    learner = ace.OnlineACE(
+        agent=ace.Agent(Client(), prompts.AGENT_PROMPT),
+        reflector=ace.Reflector(Client(), prompts.REFLECTOR_PROMPT),
+        skill_manager=ace.SkillManager(Client(), prompts.SKILL_MANAGER_PROMPT),
+        enable_observability=False,
+    )
     learner.run([ace.Sample(it.text, describe(api)) for it in api.practice_tasks[:PRACTICE]], Api())
     learning, shown = metered.tokens, {"context": describe(api), "skillbook": learner.skillbook}
     answers = [learner.agent.generate(question=task.text, **shown).final_answer for task in tasks]
@@ -169,7 +177,7 @@ class Counted:
 def main() -> None:
     ways = {it.__name__: it for it in (reflexion, dspy_refine, lessons, ace_framework)}
     arguments = parser(__doc__)
-    arguments.add_argument("--tasks", type=int, default=5, help="of each API")
+    arguments.add_argument("--tasks", type=int, default=3, help="of each API")
     arguments.add_argument("--ways", nargs="+", choices=ways, default=list(ways))
     flags = arguments.parse_args()
     model = model_for(flags, reply_tokens=100)

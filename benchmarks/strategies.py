@@ -21,7 +21,7 @@ from lessonloop.core.evaluation import evaluate_or_unknown
 from lessonloop.core.run import run_from
 from lessonloop.learning.proportions import sign_test
 
-TASKS = {"humaneval": 12, "mbpp": 16, "hotpotqa": 24, "gsm8k": 12, "commongen": 12, "textworld": 16}
+TASKS = {"humaneval": 12, "mbpp": 16, "hotpotqa": 24, "gsm8k": 10, "commongen": 12, "textworld": 10}
 TASKS |= dict.fromkeys(SPIDER, 10)
 
 
