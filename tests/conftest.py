@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lessonloop.sandbox import bubblewrap
 from tests.postgres import location, new_postgres, postgres, postgres_server  # noqa: F401
 
 settings.register_profile(
@@ -50,6 +51,16 @@ def data(request):
     if folder is None:
         pytest.skip("needs the public data sets: pass --data=FOLDER")
     return request.config.invocation_params.dir / folder
+
+
+@pytest.fixture(scope="session")
+def sandbox(request):
+    """With --programs nothing is skipped, so that CI cannot pass without a sandbox."""
+    if request.config.getoption("--programs") is None:
+        try:
+            bubblewrap.find()
+        except OSError as error:
+            pytest.skip(f"needs bubblewrap: {error}")
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,9 @@ def blocks(page, language):
     [page for page in PAGES if blocks(page, "python") or blocks(page, "sh")],
     ids=lambda page: page.stem,
 )
-def test_the_examples_run(page):
+def test_the_examples_run(page, request):
+    if "PythonTests(" in "".join(blocks(page, "python")):
+        request.getfixturevalue("sandbox")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for language, program in (("python", [sys.executable]), ("sh", ["bash", "-e"])):
         ran = subprocess.run(

@@ -9,7 +9,7 @@ def main_of(name):
     return runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))["main"]
 
 
-def test_the_coding_assistant_fixes_the_function_after_a_reflection():
+def test_the_coding_assistant_fixes_the_function_after_a_reflection(sandbox):
     first = "def average(numbers):\n    return sum(numbers) / len(numbers)"
     model = ScriptedModel(first, "Next time, handle an empty list.", f"{first} if numbers else 0")
     run = main_of("fix_tests")(model)

@@ -34,12 +34,12 @@ def run(code, tests="assert True", seconds=10):
         ("import threading as t\nfor _ in range(64): t.Thread(target=t.Event().wait).start()", "threads"),
     ],
 )
-def test_misbehaving_code_fails_with_its_cause(code, cause):
+def test_misbehaving_code_fails_with_its_cause(sandbox, code, cause):
     report = run(code)
     assert report.passed == 0 and cause in report.failures[0].cause
 
 
-def test_an_endless_loop_is_stopped_and_leaves_no_process():
+def test_an_endless_loop_is_stopped_and_leaves_no_process(sandbox):
     code = (
         "import ctypes, os, time\nos.setsid()\nctypes.CDLL(None).prctl(15, b'll-endless')\n"
         "def spin():\n end = time.time() + 30\n while time.time() < end: pass"
@@ -53,11 +53,11 @@ def test_an_endless_loop_is_stopped_and_leaves_no_process():
             assert "(ll-endless)" not in stat or ") Z " in stat
 
 
-def test_the_kernel_refuses_a_fork_that_goes_round_python():
+def test_the_kernel_refuses_a_fork_that_goes_round_python(sandbox):
     assert run("import ctypes", "assert ctypes.CDLL(None).fork() == -1") == Report(1, ())
 
 
-def test_the_hosts_files_environment_and_network_are_out_of_reach(tmp_path, monkeypatch):
+def test_the_hosts_files_environment_and_network_are_out_of_reach(sandbox, tmp_path, monkeypatch):
     monkeypatch.setenv("PRIVATE", "1")
     (tmp_path / "private").touch()
     with socket.create_server(("127.0.0.1", 0)) as server:
