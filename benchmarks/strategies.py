@@ -21,8 +21,9 @@ from lessonloop.core.evaluation import evaluate_or_unknown
 from lessonloop.core.run import run_from
 from lessonloop.learning.proportions import sign_test
 
-TASKS = {"humaneval": 12, "mbpp": 16, "hotpotqa": 24, "gsm8k": 10, "commongen": 12, "textworld": 10}
-TASKS |= dict.fromkeys(SPIDER, 10)
+QUEST_MOVES = {"textworld": 3, "textworld_short": 2}
+TASKS = {"humaneval": 12, "mbpp": 16, "hotpotqa": 24, "gsm8k": 10, "commongen": 12}
+TASKS |= dict.fromkeys([*SPIDER, *QUEST_MOVES], 10)
 
 
 def split(suite: Suite, develop: bool) -> list[Task]:
@@ -35,11 +36,11 @@ def split(suite: Suite, develop: bool) -> list[Task]:
 
 def tasks_of(name: str, flags: argparse.Namespace) -> tuple[Suite, list[Task]]:
     count = flags.tasks or TASKS[name]
-    if name == "textworld":
+    if name in QUEST_MOVES:
         import text_games
 
         first = 1 if flags.develop else 1000
-        suite = text_games.suite(range(first, first + count), flags.out / "games")
+        suite = text_games.suite(range(first, first + count), QUEST_MOVES[name], flags.out / "games")
         return suite, suite.tasks
     suite = SUITES[name](flags.data)
     return suite, split(suite, flags.develop)[:count]

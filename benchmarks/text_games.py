@@ -1,4 +1,4 @@
-"""TextWorld games, generated from seeds: two rooms, and a quest of three moves that the task spells out."""
+"""TextWorld games, generated from seeds: two rooms, and a short quest that the task spells out."""
 
 import contextlib
 import contextvars
@@ -12,18 +12,17 @@ from public_tasks import Suite
 from lessonloop import Attempt, Task, Verdict, tool
 from lessonloop.core.errors import CutOff
 
-MOVES = 4
 _SYSTEM = "You play a text game. Reply with the one command that does the next step of the quest."
 _INFOS = textworld.EnvInfos(admissible_commands=True, objective=True, won=True, lost=True)
 _playing: contextvars.ContextVar[Any] = contextvars.ContextVar("game")
 
 
-def _start(seed: int, folder: Path) -> Any:
-    file = folder / f"game-{seed}.z8"
+def _start(seed: int, moves: int, folder: Path) -> Any:
+    file = folder / f"game-{moves}-{seed}.z8"
     if not file.exists():
         options = textworld.GameOptions()
         options.seeds, options.path = seed, str(file)
-        options.nb_rooms, options.nb_objects, options.quest_length = 2, 4, 3
+        options.nb_rooms, options.nb_objects, options.quest_length = 2, 4, moves
         textworld.make(options)
     return textworld.start(str(file), request_infos=_INFOS)
 
@@ -35,13 +34,15 @@ async def play(command: str) -> str:
     return next(iter(state.feedback.strip().splitlines()), "").strip("-= ")[:80]
 
 
-def suite(seeds: range, folder: Path) -> Suite:
+def suite(seeds: range, moves: int, folder: Path) -> Suite:
+    """Quests of `moves` moves. The player is allowed one more."""
+
     async def actor(attempt: Attempt) -> str:
-        with contextlib.closing(_start(int(attempt.task.key), folder)) as game:
+        with contextlib.closing(_start(int(attempt.task.key), moves, folder)) as game:
             _playing.set(game)
             game.reset()
             lines = [attempt.guidance, f"Quest: {attempt.task.text}"]
-            for _ in range(MOVES):
+            for _ in range(moves + 1):
                 choices = [it for it in game.state.admissible_commands if not re.match("exam|inv|look", it)]
                 question = "\n".join([*lines, f"Possible commands: {'; '.join(choices)}", "Next command:"])
                 try:
@@ -60,6 +61,6 @@ def suite(seeds: range, folder: Path) -> Suite:
 
     tasks = []
     for seed in seeds:
-        with contextlib.closing(_start(seed, folder)) as game:
+        with contextlib.closing(_start(seed, moves, folder)) as game:
             tasks.append(Task(game.reset().objective, key=str(seed)))
-    return Suite(tasks, actor, is_won, tokens=2100, reply_tokens=70, tools=[play])
+    return Suite(tasks, actor, is_won, tokens=700 * moves, reply_tokens=70, tools=[play])
