@@ -23,7 +23,7 @@ from lessonloop.learning.proportions import sign_test
 
 QUEST_MOVES = {"textworld": 3, "textworld_short": 2}
 TASKS = {"humaneval": 12, "mbpp": 16, "hotpotqa": 24, "gsm8k": 10, "commongen": 12}
-TASKS |= dict.fromkeys([*SPIDER, *QUEST_MOVES], 10)
+TASKS |= dict.fromkeys(SPIDER, 10) | {"textworld": 10, "textworld_short": 24}
 
 
 def split(suite: Suite, develop: bool) -> list[Task]:
