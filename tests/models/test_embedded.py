@@ -96,6 +96,17 @@ def test_seeded_samples_differ_and_repeat(model):
 
 
 @pytest.mark.slow
+def test_a_large_model_is_sampled_when_no_temperature_is_set(model, monkeypatch):
+    monkeypatch.setattr("lessonloop.models.embedded._SMALL_BYTES", 0)
+    large = EmbeddedModel(TINY, seed=1, slots=1)
+
+    def stories(model):
+        return {complete(model, "Invent a story.", max_tokens=12).text for _ in range(5)}
+
+    assert len(stories(large)) > 2 >= len(stories(model))  # a filled prompt cache may round differently
+
+
+@pytest.mark.slow
 def test_a_prompt_that_does_not_fit_is_a_fault(model):
     with pytest.raises(ModelFault, match="reads 4096"):
         complete(model, "word " * 5000)

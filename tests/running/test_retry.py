@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import sqlite3
 import subprocess
 import sys
@@ -294,3 +295,48 @@ def test_a_verdict_may_be_a_bool_a_score_or_a_verdict():
         Loop(actor=str, evaluator=lambda t, o, result=result: result, budget=Budget(1)) for result in results
     ]
     assert [loop.run("Go").status for loop in loops] == ["passed"] * 2 + ["failed"] * 2 + ["unknown"] * 3
+
+
+class Small(ScriptedModel):
+    small = True
+
+    def __init__(self):
+        super().__init__("An answer.")
+        self.temperatures = []
+
+    async def complete(self, request):
+        self.temperatures.append(request.temperature)
+        return await super().complete(request)
+
+
+@pytest.mark.parametrize(
+    ("show", "feedback", "call_fails", "second"),
+    [
+        ("feedback+reflections", "Add the fee.", False, 0.0),
+        ("feedback+reflections", "", True, 0.0),
+        ("feedback+reflections", "", False, 0.7),
+        ("feedback", "", False, 0.7),
+        ("nothing", "Add the fee.", False, 0.7),
+    ],
+)
+def test_a_small_model_is_sampled_when_a_retry_has_nothing_to_go_on(show, feedback, call_fails, second):
+    @tool(effect="read")
+    def lookup():
+        raise ToolRefused("No such order.")
+
+    def actor(attempt):
+        attempt.ask("Refund order A7")
+        if call_fails:
+            with contextlib.suppress(ToolRefused):
+                attempt.call("lookup")
+        return "Done."
+
+    Loop(
+        model=Models(model := Small(), reflector=ScriptedModel(REFLECTION)),
+        actor=actor,
+        tools=[lookup],
+        evaluator=lambda task, output: Verdict(False, feedback=feedback),
+        retry=Retry(show=show),
+        budget=Budget(2),
+    ).run("Refund order A7")
+    assert model.temperatures == [0.0, second]

@@ -21,6 +21,7 @@ DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 _EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "ml_dtypes", "numpy", "platformdirs")
 _SMALL_BYTES = 3 * 10**9  # about four billion weights at four bits
+_LARGE_TEMPERATURE = 0.7
 _MARKER = re.compile(r"[<\[].*\w.*[>\]]")
 
 
@@ -88,12 +89,15 @@ class EmbeddedModel:
                 f"The prompt has {len(prompt)} tokens, and {self.name} reads {self._context_tokens}. "
                 "Shorten it, or raise context_tokens."
             )
-        constraint = grammar(request)
+        constraint, temperature = grammar(request), request.temperature
+        if temperature is None:
+            # The loop sets none for a large model, whose plain retries would otherwise all be the same.
+            temperature = 0.0 if self._small else _LARGE_TEMPERATURE
         body = {
             "prompt": prompt,
             "n_predict": max(1, min(room, request.max_tokens or self.reply_tokens)),
-            "temperature": request.temperature or 0.0,
-            "seed": self._next_seed(prompt) if request.temperature else 0,
+            "temperature": temperature,
+            "seed": self._next_seed(prompt) if temperature else 0,
             "response_fields": ["content", "stop_type", "tokens_predicted"],
             # A stop word inside a JSON string would leave half a value.
             **({"grammar": constraint} if constraint else {"stop": list(request.stop)}),

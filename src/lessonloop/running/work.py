@@ -48,12 +48,16 @@ class Work:
         """Small models do best at 0, unless the attempt has nothing new to go on."""
         if not self.asking.model("actor").small:
             return None
-        before = self.session.record.attempts.get(self.number - 1)
-        started = self.record.started
-        stale = before and (
-            started.shown == "nothing" or not before.failed or repeats(self.session.record, before.number)
+        record = self.session.record
+        if (before := record.attempts.get(self.number - 1)) is None:
+            return 0.0
+        has_a_cause = before.failed and (
+            (before.verdict and before.verdict.feedback) or any(is_mistake(record, it) for it in before.steps)
         )
-        return _RETRY_TEMPERATURE if stale else 0.0
+        is_news = (
+            has_a_cause and self.record.started.shown != "nothing" and not repeats(record, before.number)
+        )
+        return 0.0 if is_news else _RETRY_TEMPERATURE
 
     async def write(self, role: Role, name: str, values: dict[str, str], shape: Request | None = None) -> str:
         """Have a prompt file answered by the role's model or, with none, by the actor itself."""
