@@ -2,7 +2,8 @@
 
 python -m benchmarks.fuzz [--data FOLDER] [--cases N] [--seed N]
 
-A crash is any exception but the one that a parser promises for bad input.
+A crash is any exception but the one that a parser promises for bad input. The importers skip a record
+of the wrong shape, which would hide a broken reader, so each sample must first be read undamaged.
 """
 
 import argparse
@@ -160,45 +161,55 @@ def _texts(*texts: str) -> Callable[[Path | None], Iterator[tuple[str, bytes]]]:
     return lambda data: (("text", text.encode()) for text in texts)
 
 
-def _import(name: str, content: bytes) -> None:
+def _takes(read: Callable[[], object], refusal: type[Exception]) -> bool:
+    try:
+        read()
+    except refusal:
+        return False
+    return True
+
+
+def _import(name: str, content: bytes) -> bool:
     Path(name).write_bytes(content)
-    Importer(Store("imported.db", "none")).files([name])
+    done = Importer(Store("imported.db", "none")).files([name])
+    return bool(done.formats) and all(skip.harmless for skip in done.skipped)
 
 
-def _read_table(name: str, content: bytes) -> None:
+def _read_table(name: str, content: bytes) -> bool:
     Path(name).write_bytes(content)
-    for read in (read_tasks, read_feedback):
-        with contextlib.suppress(SetupError):
-            read(name)
+    return _takes(lambda: read_tasks(name), SetupError) & _takes(lambda: read_feedback(name), SetupError)
 
 
-def _hook(client: str, content: bytes) -> None:
-    with contextlib.suppress(SetupError):
+def _hook(client: str, content: bytes) -> bool:
+    def read() -> None:
         if (event := protocols.read(client, content)).kind:
             answer(event, Project("default", "hooks.db", None), {}, SECONDS).encode()
 
+    return _takes(read, SetupError)
 
-def _reply(name: str, content: bytes) -> None:
+
+def _reply(name: str, content: bytes) -> bool:
     text = content.decode(errors="replace")
-    replies.bare(text), _query_in(text)
-    for read in (replies.json_in, lambda it: read_suite(replies.code_in(it, "python"), model_written=True)):
-        with contextlib.suppress(ValueError):
-            read(text)
+    replies.bare(text)
+    return (
+        _takes(lambda: replies.json_in(text), ValueError)
+        | _takes(lambda: read_suite(replies.code_in(text, "python"), model_written=True), ValueError)
+        | _query_in(text).upper().startswith("SELECT")
+    )
 
 
-def _command(name: str, content: bytes) -> None:
-    with contextlib.suppress(TooDeep):
-        runs(content.decode(errors="replace"), "pip install")
+def _command(name: str, content: bytes) -> bool:
+    return _takes(lambda: runs(content.decode(errors="replace"), "pip install"), TooDeep)
 
 
-def _policy(name: str, content: bytes) -> None:
-    with contextlib.suppress(SetupError):
-        Policy.parse(content.decode(errors="replace"))
+def _policy(name: str, content: bytes) -> bool:
+    return _takes(lambda: Policy.parse(content.decode(errors="replace")), SetupError)
 
 
 _REPLIES = ('<think>a</think>So:\n```json\n{"a": [1, "}"]}\n```', '{"passed": true}', "Try\nSELECT 'a';\nOK")
 _REPLIES += ("```python\nimport math\ndef test_a():\n    assert f(1) == [2], 'no'\nassert not f(2)\n```",)
 _POLICY = '[tools.a]\ndecision = "allow"\n[[rules]]\nname = "b"\nwhen = "args.n > 1"\ndecision = "ask"\n'
+# Samples, and a reader that says whether it took all of one.
 TARGETS = {
     "importers": (_traces, _import),
     "task and feedback files": (_tables, _read_table),
@@ -216,16 +227,17 @@ def _too_slow(*_: object) -> None:
     raise TooSlow
 
 
-def crashes(target: str, data: Path | None, cases: int, seed: int) -> dict[str, str]:
-    """By kind: the exception, and the place in lessonloop that it came from."""
+def crashes(target: str, data: Path | None, cases: int, seed: int) -> tuple[dict[str, str], int]:
+    """By kind, which is the exception and its place in lessonloop; and how many cases were refused."""
     samples, read = TARGETS[target]
-    seeds, found = list(samples(data)), {}
+    seeds, refused = list(samples(data)), 0
+    found = {f"Unread {name}": "undamaged" for name, content in seeds if not read(name, content)}
     for case in range(cases):
         name, content = (chance := random.Random(f"{seed} {case}")).choice(seeds)
         content = damaged(content, chance)
         signal.setitimer(signal.ITIMER_PROF, SECONDS)
         try:
-            read(name, content)
+            refused += not read(name, content)
         except (Exception, TooSlow) as error:
             frames = traceback.extract_tb(error.__traceback__)
             last = [it for it in frames if f"{os.sep}lessonloop{os.sep}" in it.filename][-1:] or frames
@@ -233,7 +245,7 @@ def crashes(target: str, data: Path | None, cases: int, seed: int) -> dict[str, 
             found.setdefault(kind, f"case {case}, {name}: {error!a:.150}")
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
-    return found
+    return found, refused
 
 
 def main() -> None:
@@ -252,8 +264,10 @@ def main() -> None:
             del os.environ[name]
         os.environ.update(HOME=folder, LESSONLOOP_EMBEDDER="none")
         for target in flags.targets:
-            total += len(found := crashes(target, data, flags.cases, flags.seed))
-            print(f"{target}: {len(found)} kinds of crash in {flags.cases} cases", flush=True)
+            found, refused = crashes(target, data, flags.cases, flags.seed)
+            total += len(found)
+            counts = f"{flags.cases} cases, of which {refused} were refused or partly skipped"
+            print(f"{target}: {len(found)} kinds of crash in {counts}", flush=True)
             for kind, example in found.items():
                 print(f"  {kind} ({example})", flush=True)
     raise SystemExit(bool(total))

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import fuzz
+from lessonloop.importers.traces.messages import Messages
 
 
 def test_no_parser_crashes_on_damaged_input(request):
@@ -15,4 +16,10 @@ def test_no_parser_crashes_on_damaged_input(request):
 
 def test_the_fuzzer_notices_a_crash(monkeypatch):
     monkeypatch.setitem(fuzz.TARGETS, "naive", (fuzz._texts("plain"), lambda name, content: content.decode()))
-    assert [kind.split()[0] for kind in fuzz.crashes("naive", None, 100, 0)] == ["UnicodeDecodeError"]
+    found, _ = fuzz.crashes("naive", None, 100, 0)
+    assert [kind.split()[0] for kind in found] == ["UnicodeDecodeError"]
+
+
+def test_the_fuzzer_notices_a_reader_that_skips_everything(monkeypatch):
+    monkeypatch.setattr(Messages, "add", lambda self, record: None.broken)
+    assert fuzz.crashes("importers", None, 0, 0) == ({"Unread log.json": "undamaged"}, 0)
