@@ -27,8 +27,13 @@ TEXT = {"type": "string", "maxLength": 250}
 Outcome = tuple[list[bool], int, int]  # passes, tokens on those tasks, tokens on learning
 
 
-def shape(**fields: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+def shape(*optional: str, **fields: Any) -> dict[str, Any]:
+    required = [name for name in fields if name not in optional]
+    return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
+
+
+def few(item: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": item, "maxItems": 2}
 
 
 class Metered:
@@ -36,7 +41,7 @@ class Metered:
         self._model, self.tokens = model, 0
 
     def ask(self, messages: list[Message], schema: dict[str, Any], temperature: float) -> str:
-        request = Request(tuple(messages), max_tokens=600, temperature=temperature, schema=schema)
+        request = Request(tuple(messages), max_tokens=800, temperature=temperature, schema=schema)
         reply = run_sync(self._model.complete(request))
         self.tokens += reply.input_tokens + reply.output_tokens
         return reply.text
@@ -117,13 +122,21 @@ def ace_framework(api: SmallApi, tasks: list[Task], model: Remembering, folder: 
 
     metered, arguments = Metered(model), shape(**api.tool.spec.parameters["properties"])
     notes = ("reasoning", "error_identification", "root_cause_analysis", "correct_approach", "key_insight")
-    change = shape(type={"enum": ["ADD", "UPDATE", "TAG", "REMOVE"]}, section=TEXT, content=TEXT)
+    id, tags = {"type": "string", "maxLength": 40}, ["helpful", "harmful", "neutral"]
+    change = shape(
+        "skill_id",
+        "metadata",
+        type={"enum": ["ADD", "UPDATE", "TAG", "REMOVE"]},
+        section=TEXT,
+        content=TEXT,
+        skill_id=id,
+        metadata=shape(*tags, **{tag: {"enum": [0, 1]} for tag in tags}),
+    )
+    tagged = few(shape(id=id, tag={"enum": tags}))
     schemas = {
         ace.AgentOutput: shape(reasoning=TEXT, final_answer=arguments),
-        ace.ReflectorOutput: shape(**dict.fromkeys(notes, TEXT)),
-        ace.SkillManagerOutput: shape(
-            reasoning=TEXT, operations={"type": "array", "items": change, "maxItems": 2}
-        ),
+        ace.ReflectorOutput: shape("skill_tags", **dict.fromkeys(notes, TEXT), skill_tags=tagged),
+        ace.SkillManagerOutput: shape(reasoning=TEXT, operations=few(change)),
     }
 
     class Client:
@@ -148,7 +161,11 @@ def ace_framework(api: SmallApi, tasks: list[Task], model: Remembering, folder: 
         skill_manager=ace.SkillManager(Client(), prompts.SKILL_MANAGER_PROMPT),
         enable_observability=False,
     )
-    learner.run([ace.Sample(it.text, describe(api)) for it in api.practice_tasks[:PRACTICE]], Api())
+    for task in api.practice_tasks[:PRACTICE]:
+        for _ in range(ATTEMPTS):  # as many tries as lessonloop has at a practice task
+            (step,) = learner.run([ace.Sample(task.text, describe(api))], Api())
+            if step.environment_result.metrics["passed"]:
+                break
     learning, shown = metered.tokens, {"context": describe(api), "skillbook": learner.skillbook}
     answers = [learner.agent.generate(question=task.text, **shown).final_answer for task in tasks]
     print(f"{api.name} skillbook: {learner.skillbook.as_prompt()!r}", flush=True)

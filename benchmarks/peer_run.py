@@ -13,6 +13,9 @@ from pathlib import Path
 from statistics import median
 
 from lessonloop import Loop
+from lessonloop.core.model import Message, Request
+from lessonloop.core.threads import run_sync
+from lessonloop.models.provider import ProviderModel
 from tests.loopback import Loopback
 
 WARM_UP = 20
@@ -21,16 +24,18 @@ WARM_UP = 20
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--folder", help="for both stores, such as a memory disk")
     flags = parser.parse_args()
     for name in [it for it in os.environ if it.startswith(("OPENAI_", "LESSONLOOP_", "LANG", "OTEL_"))]:
         del os.environ[name]
-    with Loopback("Lima") as server, tempfile.TemporaryDirectory() as folder:
+    with Loopback("Lima") as server, tempfile.TemporaryDirectory(dir=flags.folder) as folder:
         os.environ.update(OPENAI_BASE_URL=server.url, OPENAI_API_KEY="unused", LANGSMITH_TRACING="false")
         from langchain.agents import create_agent
         from langchain_openai import ChatOpenAI
         from langgraph.checkpoint.sqlite import SqliteSaver
 
-        loop = Loop(model="openai-chat:loopback", store=Path(folder, "store.db"))
+        model = ProviderModel("openai-chat:loopback")
+        loop = Loop(model=model, store=Path(folder, "store.db"))
         with SqliteSaver.from_conn_string(str(Path(folder, "checkpoints.db"))) as saver:
             agent = create_agent(ChatOpenAI(model="loopback", use_responses_api=False), checkpointer=saver)
 
@@ -38,7 +43,10 @@ def main() -> None:
                 state = agent.invoke({"messages": [("user", task)]}, {"configurable": {"thread_id": task}})
                 return state["messages"][-1].content
 
-            ways = {"lessonloop": lambda task: loop.run(task).output, "langchain": langchain}
+            def request(task: str) -> str:
+                return run_sync(model.complete(Request((Message("user", task),)))).text
+
+            ways = {"lessonloop": lambda task: loop.run(task).output, "langchain": langchain, "bare": request}
             took = defaultdict(list)
             for number in range(WARM_UP + flags.runs):
                 for name, way in ways.items():
@@ -47,8 +55,9 @@ def main() -> None:
                     took[name].append(time.perf_counter() - began)
                     if answer != "Lima":
                         raise RuntimeError(f"{name} answered {answer!r}.")
-    ours, theirs = (1000 * median(took[name][WARM_UP:]) for name in ways)
+    ours, theirs, bare = (1000 * median(took[name][WARM_UP:]) for name in ways)
     print(f"lessonloop {ours:.2f} ms, LangChain {theirs:.2f} ms: {ours / theirs:.2f} (target 0.8)")
+    print(f"lessonloop's request alone, through pydantic-ai, with no run or log: {bare:.2f} ms")
 
 
 if __name__ == "__main__":
