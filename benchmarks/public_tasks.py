@@ -16,6 +16,7 @@ from lessonloop.core.replies import code_in
 from lessonloop.evaluators import Normalised, PythonTests, SqlResult
 
 SPIDER = ("world_1", "concert_singer", "pets_1")
+_LISTED = 6  # concepts in a row, as they were given, which is a list and no sentence
 _CODE = Agent("Write the Python function. Reply with the code alone, with no docstring and no comments.")
 
 
@@ -121,14 +122,15 @@ def gsm8k(data: Path) -> Suite:
 
 
 def coverage(task: Task, output: str) -> Verdict:
-    """The share of the concepts that are used, in any regular inflection. A bare list scores nothing."""
+    """The share of the concepts that are used, in any regular inflection. Copying the list scores nothing."""
     concepts, words = task.text.partition(": ")[2].split(", "), re.findall(r"[a-z]+", output.lower())
 
     def is_form(word: str, concept: str) -> bool:
         stems = (concept, concept + concept[-1], concept.removesuffix("e"), concept.removesuffix("y") + "i")
         return word == concept or any(word == it + end for it in stems for end in ("s", "es", "ed", "ing"))
 
-    if sum(word in concepts for word in words) > 0.7 * len(words):
+    marks = "".join("x" if word in concepts else " " for word in words if word not in ("and", "or"))
+    if "x" * _LISTED in marks:
         return Verdict(False, 0.0, "That is a list. Write a sentence.")
     missing = [it for it in concepts if not any(is_form(word, it) for word in words)]
     feedback = f"These words are missing: {', '.join(missing)}." if missing else ""
