@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,11 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run tests that download models")
     parser.addoption("--data", type=Path, help="the folder of public data sets")
     parser.addoption("--programs", type=Path, help="the folder that `start.py programs` installed into")
+
+
+def pytest_configure(config):
+    """A background job ignores SIGINT, and the processes that tests interrupt would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
